@@ -1,0 +1,1 @@
+"""Environments: the protocol, mazes and adapters."""

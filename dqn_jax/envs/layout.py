@@ -1,0 +1,176 @@
+"""A maze as drawn, and the arrays that follow from it."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from dqn_jax.envs.maze import OFFSETS, Maze
+from dqn_jax.errors import InputError
+
+WALL, FLOOR, START, GOAL, PIT, CLIFF = "#.SGXC"
+CLIFF_REWARD = -100.0
+MAX_SQUARES = 2048 * 2048
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """A grid, top row first, with its own rewards and default dynamics."""
+
+    rows: tuple[str, ...]  # of the six characters above
+    thin_walls: tuple[str, ...] = ()  # per square, a hex digit: bit m is set if move m is blocked
+    goal_reward: float = 1.0
+    pit_reward: float = -1.0
+    slip: float = 0.0
+    living_reward: float = 0.0
+    discount: float = 0.99
+
+
+def characters(rows: Any) -> np.ndarray:
+    """Equally long strings as a (rows, columns) array of characters."""
+    return np.array(rows).view("U1").reshape(len(rows), -1)
+
+
+def build_maze(
+    layout: Layout,
+    slip: float | None = None,
+    living_reward: float | None = None,
+    discount: float | None = None,
+    start: tuple[int, int] | None = None,
+    goal: tuple[int, int] | None = None,
+    time_limit: int | None = None,
+) -> Maze:
+    """The maze of `layout`, with each given option in place of the layout's own.
+
+    Without a start, it is the cell farthest from a goal. Episodes begin in any cell that can
+    reach an exit. The default time limit is four times the farthest cell's moves, at least 100.
+    """
+    slip = layout.slip if slip is None else slip
+    living_reward = layout.living_reward if living_reward is None else living_reward
+    discount = layout.discount if discount is None else discount
+    check_dynamics(slip, living_reward, discount)
+    grid = _with_markers(characters(layout.rows), start, goal)
+
+    row, column = np.nonzero((grid != WALL) & (grid != CLIFF))
+    kind, cells = grid[row, column], np.arange(len(row), dtype=np.int32)
+    is_goal, is_exit = kind == GOAL, (kind == GOAL) | (kind == PIT)
+    next_cell, falls = _moves(grid, layout.thin_walls, row, column)
+    next_cell[is_exit] = cells[is_exit, None]
+
+    distance = moves_to(next_cell, is_goal)
+    first = _start_cell(kind, distance)
+    next_cell[falls & ~is_exit[:, None]] = first
+    payment = np.select([is_goal, is_exit], [layout.goal_reward, layout.pit_reward], living_reward)
+    reward = np.where(falls, CLIFF_REWARD, payment[next_cell])
+    reward[is_exit] = 0
+    starts = cells[np.isfinite(moves_to(next_cell, is_exit)) & ~is_exit]
+    position = np.stack([column + 1, len(grid) - row], axis=1).astype(np.int32)
+    return Maze(
+        discount=np.float64(discount),
+        next_cell=next_cell,
+        reward=reward,
+        terminal=is_exit[next_cell],
+        slip=np.float64(slip),
+        time_limit=np.int32(time_limit or max(100, 4 * distance[np.isfinite(distance)].max())),
+        start=np.int32(first),
+        starts=np.resize(starts, len(cells)),
+        num_starts=np.int32(len(starts)),
+        position=position,
+        is_exit=is_exit,
+        is_goal=is_goal,
+        features=position.astype(np.float32),
+        shape=(grid.shape[0], grid.shape[1]),
+    )
+
+
+def from_fixed_start(maze: Maze) -> Maze:
+    """The maze with every episode beginning at its start."""
+    return maze.replace(starts=np.full_like(maze.starts, maze.start), num_starts=np.int32(1))
+
+
+def moves_to(next_cell: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The fewest moves from each cell to one where `targets` is true; infinite without a path."""
+    cells, moves = next_cell.shape
+    edges = (next_cell.ravel(), np.repeat(np.arange(cells), moves))
+    backwards = sparse.csr_matrix((np.ones(next_cell.size), edges), (cells, cells))
+    sources = np.flatnonzero(targets)
+    return csgraph.dijkstra(backwards, indices=sources, unweighted=True, min_only=True)
+
+
+def check_dynamics(slip: float, living_reward: float, discount: float) -> None:
+    for name, value in (("slip", slip), ("discount", discount)):
+        if not 0 <= value <= 1:
+            raise InputError(f"{name} must be between 0 and 1, not {value}")
+    if not math.isfinite(living_reward):
+        raise InputError(f"the living reward must be finite, not {living_reward}")
+    if discount == 1 and living_reward > 0:
+        raise InputError(
+            f"at discount 1, a living reward of {living_reward} gives an infinite return to a "
+            "policy that never exits; lower the discount or the living reward"
+        )
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_SQUARES:
+        raise InputError(
+            f"the maze has {rows} x {columns} squares; the limit is {MAX_SQUARES:,} (2048 x 2048)"
+        )
+
+
+def _with_markers(
+    grid: np.ndarray, start: tuple[int, int] | None, goal: tuple[int, int] | None
+) -> np.ndarray:
+    rows, columns = grid.shape
+    given = [("goal", GOAL, goal), ("start", START, start)]
+    for _, marker, place in given:
+        if place is not None:
+            grid[grid == marker] = FLOOR
+    for name, marker, place in given:
+        if place is None:
+            continue
+        x1, x2 = place
+        if not (1 <= x1 <= columns and 1 <= x2 <= rows):
+            raise InputError(
+                f"the {name} ({x1},{x2}) is outside the maze, whose cells run from (1,1) at the "
+                f"bottom left to ({columns},{rows})"
+            )
+        there = grid[rows - x2, x1 - 1]
+        if there in (WALL, CLIFF) or (marker == START and there in (GOAL, PIT)):
+            what = {WALL: "a wall", CLIFF: "the cliff", GOAL: "a goal", PIT: "a pit"}[there]
+            raise InputError(
+                f"the {name} ({x1},{x2}) is on {what}; cells are (column, row), counted from 1 "
+                "from the bottom left"
+            )
+        grid[rows - x2, x1 - 1] = marker
+    if not (grid == GOAL).any():
+        raise InputError("the maze has no goal; mark one with G, or give --goal X1,X2")
+    return grid
+
+
+def _moves(
+    grid: np.ndarray, thin_walls: tuple[str, ...], row: np.ndarray, column: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Per cell and move: the cell reached, and whether the move is one onto the cliff."""
+    cells = np.arange(len(row), dtype=np.int32)
+    number = np.full(np.add(grid.shape, 2), -1, np.int32)
+    number[row + 1, column + 1] = cells
+    number[1:-1, 1:-1][grid == CLIFF] = -2
+    beside = np.stack([number[row + 1 + down, column + 1 + right] for down, right in OFFSETS], 1)
+    if thin_walls:
+        bits = np.searchsorted(list("0123456789abcdef"), characters(thin_walls)[row, column])
+        beside[(bits[:, None] >> np.arange(4)) & 1 == 1] = -1
+    return np.where(beside < 0, cells[:, None], beside), beside == -2
+
+
+def _start_cell(kind: np.ndarray, distance: np.ndarray) -> int:
+    marked = np.flatnonzero(kind == START)
+    if len(marked) > 1:
+        raise InputError(f"the maze has {len(marked)} starts; keep one, or give --start X1,X2")
+    start = marked[0] if len(marked) else np.where(np.isfinite(distance), distance, -1).argmax()
+    if not 0 < distance[start] < np.inf:
+        origin = "the start" if len(marked) else "any cell"
+        raise InputError(f"the goal is unreachable: no path leads to it from {origin}")
+    return int(start)

@@ -1,0 +1,1 @@
+"""Exact solutions and grades, in float64 on the host."""

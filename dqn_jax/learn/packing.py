@@ -1,0 +1,46 @@
+"""Transitions as rows of 32-bit words, so that replay writes one slice and reads one row."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from dqn_jax.learn.batch import Transition
+
+
+def pack(steps: Transition) -> jax.Array:
+    """(rows, words): the action and both flags, the reward, and the two observations."""
+    flags = steps.action.astype(jnp.int32) << 2 | steps.terminated * 2 | steps.truncated
+    fields = (flags.astype(jnp.int32), steps.reward, steps.observation, steps.next_observation)
+    return jnp.concatenate([_to_words(field) for field in fields], axis=1)
+
+
+def unpack(words: jax.Array, like: Any) -> Transition:
+    """The inverse of `pack`, for observations with the shape and type of the rows of `like`."""
+    flags = words[:, 0].view(jnp.int32)
+    observation, next_observation = jnp.split(words[:, 2:], 2, axis=1)
+    return Transition(
+        observation=_from_words(observation, like),
+        action=flags >> 2,
+        reward=words[:, 1].view(jnp.float32),
+        terminated=flags & 2 != 0,
+        truncated=flags & 1 != 0,
+        next_observation=_from_words(next_observation, like),
+    )
+
+
+def _to_words(array: jax.Array) -> jax.Array:
+    array = array.reshape(len(array), -1)
+    if array.dtype == bool:
+        array = jnp.packbits(array, axis=1)
+    per_word = max(4 // array.dtype.itemsize, 1)
+    return jnp.pad(array, ((0, 0), (0, -array.shape[1] % per_word))).view(jnp.uint32)
+
+
+def _from_words(words: jax.Array, like: Any) -> jax.Array:
+    if like.dtype == bool:
+        array = jnp.unpackbits(words.view(jnp.uint8), axis=1).astype(bool)
+    else:
+        array = words.view(like.dtype)
+    return array[:, : math.prod(like.shape[1:])].reshape(len(words), *like.shape[1:])

@@ -1,0 +1,1 @@
+"""From settings to batches of runs, to devices, to a run folder."""
