@@ -1,7 +1,11 @@
 """The errors that the command reports without a traceback."""
 
+import contextlib
+import csv
 import difflib
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -20,3 +24,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the known word closest to a misspelt one, or nothing."""
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report whatever is wrong with the file as an `InputError` that names it."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except (ValueError, EOFError, csv.Error, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: {error}") from error

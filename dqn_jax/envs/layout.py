@@ -34,6 +34,11 @@ def characters(rows: Any) -> np.ndarray:
     return np.array(rows).view("U1").reshape(len(rows), -1)
 
 
+def join_rows(grid: np.ndarray) -> tuple[str, ...]:
+    """The inverse of `characters`."""
+    return tuple(np.ascontiguousarray(grid).view(f"U{grid.shape[1]}").ravel().tolist())
+
+
 def build_maze(
     layout: Layout,
     slip: float | None = None,
@@ -73,6 +78,7 @@ def build_maze(
         next_cell=next_cell,
         reward=reward,
         terminal=is_exit[next_cell],
+        living_reward=np.float64(living_reward),
         slip=np.float64(slip),
         time_limit=np.int32(time_limit or max(100, 4 * distance[np.isfinite(distance)].max())),
         start=np.int32(first),

@@ -30,6 +30,7 @@ class Maze(Environment):
     next_cell: Any  # (cells, 4)
     reward: Any  # (cells, 4)
     terminal: Any  # (cells, 4)
+    living_reward: Any  # already part of `reward`
     slip: Any
     time_limit: Any
     start: Any  # the cell from which the start's value and the final return are measured

@@ -10,7 +10,7 @@ from flax import struct
 from dqn_jax.envs.protocol import Environment, lookup
 from dqn_jax.learn.exploration import EpsilonGreedy, Exploration
 from dqn_jax.learn.losses import Head, ValueHead
-from dqn_jax.learn.memory import Memory
+from dqn_jax.learn.memory import Memory, flatten
 from dqn_jax.learn.replay import Replay
 
 MAX_UPDATES = 2**30  # counters are int32; they count rollouts and updates, never steps
@@ -65,8 +65,16 @@ class Learner(struct.PyTreeNode):
             return None
         return self.target_period // self.updates
 
-    def outputs(self, params: Any, observations: jax.Array, noise: Any = None) -> jax.Array:
-        """The network's outputs for (rows, ...) observations, in either form."""
+    def outputs(
+        self, params: Any, observations: jax.Array, noise: Any = None, groups: int | None = None
+    ) -> jax.Array:
+        """The network's outputs for (rows, ...) observations, in either form.
+
+        `groups` says that the rows are that many equal runs, each from one environment.
+        """
+        if groups:
+            inputs = self.env.encode(observations.reshape(groups, -1, *observations.shape[1:]))
+            return flatten(self._apply(params, inputs, noise))
         if self.per_cell:  # `jit` merges the equal passes of acting and learning into one
             return lookup(self._apply(params, self.env.all_inputs(), noise), observations)
         return self._apply(params, self.env.encode(observations), noise)
@@ -82,7 +90,7 @@ class Learner(struct.PyTreeNode):
     def target_outputs(self, target: Any, observations: jax.Array, noise: Any) -> jax.Array:
         if self._keeps_table:
             return lookup(target, observations)
-        return self.outputs(target, observations, noise)
+        return self.outputs(target, observations, noise, self.memory.groups)
 
     def transformation(self) -> optax.GradientTransformation:
         """The optimizer, with this learner's rate and clipping."""

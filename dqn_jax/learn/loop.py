@@ -183,7 +183,7 @@ def _learn(learner: Learner, now: Moment, noise: Any, carry: Carry, draw: Any) -
         state.params if state.target is None else state.target,
         state.opt_state,
         batch,
-        apply=partial(learner.outputs, noise=noise[0]),
+        apply=partial(learner.outputs, noise=noise[0], groups=learner.memory.groups),
         target_apply=partial(learner.target_outputs, noise=noise[1]),
         optimizer=learner.transformation(),
         head=learner.head,

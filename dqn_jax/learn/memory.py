@@ -24,6 +24,9 @@ class Moment(NamedTuple):
 class Memory(struct.PyTreeNode):
     """Rollouts go in as a `Transition` of (steps, environments, ...) arrays; batches come out."""
 
+    # If set, a batch is this many equal runs of rows, each from one environment.
+    groups: int | None = struct.field(pytree_node=False, default=None, kw_only=True)
+
     def init(self, rollout: Transition) -> Any:
         """The empty state, from the shapes of one rollout."""
         raise NotImplementedError

@@ -81,7 +81,7 @@ class QNetwork(nn.Module):
             shape = (self.one_hot, widths.pop(0))
             x = activate(lookup(self.param("embedding", _unit_uniform, shape), x))
         elif x.ndim == 4:
-            x = activate(Linear(FILTERS)(_patches(x)))
+            x = activate(Linear(FILTERS)(patches(x)))
         x = x.reshape(len(x), -1)
         for width in widths:
             x = activate(linear(x, width))
@@ -106,7 +106,7 @@ def _unit_uniform(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     return jax.random.uniform(key, shape, jnp.float32, -1, 1)
 
 
-def _patches(images: jax.Array) -> jax.Array:
+def patches(images: jax.Array) -> jax.Array:
     """Each 3x3 window as a vector, so that the convolution is a product that vmaps well."""
     height, width = (max(size - 2, 1) for size in images.shape[1:3])
     rows, columns = (range(min(size, 3)) for size in images.shape[1:3])

@@ -30,7 +30,6 @@ class Replay(Memory):
     capacity: int = struct.field(pytree_node=False, default=16_384)
     batch_size: int = struct.field(pytree_node=False, default=128)
     n_step: int = struct.field(pytree_node=False, default=1)
-    groups: int | None = struct.field(pytree_node=False, default=None)
 
     def init(self, rollout: Transition) -> ReplayState:
         row = jax.eval_shape(pack, flatten(rollout))

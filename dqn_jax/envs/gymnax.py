@@ -1,0 +1,64 @@
+"""Environments from gymnax 1.1 and later."""
+
+import functools
+import importlib.metadata
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from dqn_jax.envs.protocol import Environment, Outcome
+from dqn_jax.errors import InputError, suggest
+
+INSTALL = "install it with: pip install 'dqn-jax[gymnax]'"
+
+
+class Gymnax(Environment):
+    """A gymnax environment without its automatic reset. The state is (observation, its state)."""
+
+    env: Any = struct.field(pytree_node=False)
+    params: Any = struct.field(pytree_node=False)
+
+    @property
+    def num_actions(self) -> int:
+        return int(self.env.action_space(self.params).n)
+
+    def reset(self, key: jax.Array) -> Any:
+        return _firm(self.env.reset_env(key, self.params))
+
+    def step(self, key: jax.Array, state: Any, action: jax.Array) -> tuple[Any, Outcome]:
+        seen, inner, reward, terminated, _ = self.env.step_env(key, state[1], action, self.params)
+        flags = (terminated, self.env.is_truncated(inner, self.params))
+        outcome = Outcome(jnp.float32(reward).reshape(()), *(jnp.bool(f).reshape(()) for f in flags))
+        return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), (seen, inner), state), outcome
+
+    def observe(self, state: Any) -> jax.Array:
+        return state[0]
+
+
+def load_gymnax(name: str, discount: float = 0.99) -> Gymnax:
+    """The gymnax environment `name`, which must have discrete actions."""
+    return Gymnax(discount, *_make(name))
+
+
+@functools.cache  # one object for each name, so that learners on it share a compiled program
+def _make(name: str) -> tuple[Any, Any]:
+    try:
+        import gymnax
+    except ImportError as error:
+        raise InputError(f"gymnax:{name} needs the gymnax extra; {INSTALL}") from error
+    if not hasattr(gymnax.environments.environment.Environment, "is_truncated"):
+        found = importlib.metadata.version("gymnax")
+        raise InputError(f"gymnax 1.1 or later is needed, not {found}; {INSTALL}")
+    if name not in gymnax.registered_envs:
+        raise InputError(f"unknown gymnax environment {name!r}.{suggest(name, gymnax.registered_envs)}")
+    env, params = gymnax.make(name)
+    if not isinstance(env.action_space(params), gymnax.environments.spaces.Discrete):
+        raise InputError(f"{name} has a continuous action space; Q-learning needs discrete actions")
+    return env, params
+
+
+def _firm(tree: Any) -> Any:
+    """Without weak types, which would make a loop's first state differ from its later ones."""
+    return jax.tree.map(lambda x: jnp.asarray(x, jnp.asarray(x).dtype), tree)
