@@ -15,7 +15,10 @@ CATALOG = {
         _rows(".......#G ..#....#. S.#....#. ..#...... .....#... ........."), discount=0.95
     ),
     "cliff": Layout(
-        ("." * 12,) * 3 + ("S" + "C" * 10 + "G",), goal_reward=-1.0, living_reward=-1.0, discount=1.0
+        ("." * 12,) * 3 + ("S" + "C" * 10 + "G",),
+        goal_reward=-1.0,
+        living_reward=-1.0,
+        discount=1.0,
     ),
     # The layout of Sutton, Precup and Singh (1999), with the start and the goal of gymnax.
     "four-rooms": Layout(

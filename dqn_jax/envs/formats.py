@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_jax.envs.layout import FLOOR, GOAL, PIT, START, WALL, Layout, characters, check_size, join_rows
+from dqn_jax.envs.layout import (
+    FLOOR,
+    GOAL,
+    PIT,
+    START,
+    WALL,
+    Layout,
+    characters,
+    check_size,
+    join_rows,
+)
 from dqn_jax.errors import InputError, suggest
 
 KINDS = {"wall": WALL, "floor": FLOOR, "start": START, "goal": GOAL, "pit": PIT}
@@ -76,7 +86,9 @@ def from_array(grid: Any, legend: str | Mapping[str, str] | None = None) -> Layo
         raise InputError(f"a maze array has rows and columns, not the shape {grid.shape}")
     check_size(*grid.shape)
     grid = grid.astype(np.uint8) if grid.dtype == bool else grid
-    return Layout(_translate(grid, NUMBERS, parse_legend(legend or {}), lambda r, c: (r + 1, c + 1)))
+    return Layout(
+        _translate(grid, NUMBERS, parse_legend(legend or {}), lambda r, c: (r + 1, c + 1))
+    )
 
 
 def _detect(lines: list[str], legend: Legend) -> str:

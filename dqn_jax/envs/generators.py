@@ -23,7 +23,9 @@ def generate(key: jax.Array, shape: Shape, generators: Sequence[str] = MIX) -> j
     """
     choice_key, grid_key, goal_key = jax.random.split(key, 3)
     choice = jax.random.randint(choice_key, (), 0, len(generators))
-    grid = jax.lax.switch(choice, [partial(GENERATORS[n], shape=shape) for n in generators], grid_key)
+    grid = jax.lax.switch(
+        choice, [partial(GENERATORS[n], shape=shape) for n in generators], grid_key
+    )
     is_open = grid == OPEN
     score = jax.random.uniform(goal_key, shape) + (is_open & _beside(is_open))
     goal = (jnp.arange(grid.size) == score.argmax()).reshape(shape)

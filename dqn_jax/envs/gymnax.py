@@ -30,8 +30,12 @@ class Gymnax(Environment):
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> tuple[Any, Outcome]:
         seen, inner, reward, terminated, _ = self.env.step_env(key, state[1], action, self.params)
         flags = (terminated, self.env.is_truncated(inner, self.params))
-        outcome = Outcome(jnp.float32(reward).reshape(()), *(jnp.bool(f).reshape(()) for f in flags))
-        return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), (seen, inner), state), outcome
+        outcome = Outcome(
+            jnp.float32(reward).reshape(()), *(jnp.bool(f).reshape(()) for f in flags)
+        )
+        return jax.tree.map(
+            lambda new, old: jnp.asarray(new, old.dtype), (seen, inner), state
+        ), outcome
 
     def observe(self, state: Any) -> jax.Array:
         return state[0]
@@ -52,7 +56,9 @@ def _make(name: str) -> tuple[Any, Any]:
         found = importlib.metadata.version("gymnax")
         raise InputError(f"gymnax 1.1 or later is needed, not {found}; {INSTALL}")
     if name not in gymnax.registered_envs:
-        raise InputError(f"unknown gymnax environment {name!r}.{suggest(name, gymnax.registered_envs)}")
+        raise InputError(
+            f"unknown gymnax environment {name!r}.{suggest(name, gymnax.registered_envs)}"
+        )
     env, params = gymnax.make(name)
     if not isinstance(env.action_space(params), gymnax.environments.spaces.Discrete):
         raise InputError(f"{name} has a continuous action space; Q-learning needs discrete actions")

@@ -119,6 +119,21 @@ def check_dynamics(slip: float, living_reward: float, discount: float) -> None:
         )
 
 
+def check_layout(layout: Layout) -> Layout:
+    """`layout`, if it is well formed."""
+    rows, walls = layout.rows, layout.thin_walls
+    if (
+        not (rows and rows[0])
+        or len({*map(len, rows + walls)}) > 1
+        or len(walls) not in (0, len(rows))
+    ):
+        raise InputError("the rows do not form a rectangle")
+    check_size(len(rows), len(rows[0]))
+    if set("".join(rows)) - set("#.SGXC") or set("".join(walls)) - set("0123456789abcdef"):
+        raise InputError("rows hold the characters #.SGXC, and thin_walls hex digits")
+    return layout
+
+
 def check_size(rows: int, columns: int) -> None:
     if rows * columns > MAX_SQUARES:
         raise InputError(

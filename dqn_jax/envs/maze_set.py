@@ -43,7 +43,9 @@ class MazeSet(Maze):
     def reset(self, key: Any) -> MazeState:
         bits, maze = key
         first, last = lookup(self.first_start, maze), lookup(self.first_start, maze + 1)
-        return MazeState(lookup(self.starts, first + random_index(bits, last - first)), jnp.int32(0))
+        return MazeState(
+            lookup(self.starts, first + random_index(bits, last - first)), jnp.int32(0)
+        )
 
     def step(self, key: Any, state: MazeState, action: jax.Array) -> tuple[MazeState, Outcome]:
         return super().step(key[0], state, action)

@@ -18,7 +18,9 @@ def grade(maze: Maze, solution: Solution, q: np.ndarray) -> dict[str, np.ndarray
     q, graded = np.asarray(q), solution.graded
     policies, which = _distinct(greedy(q))
     parts = np.array_split(policies, min(-(-policies.size // CELLS_AT_ONCE), len(policies)))
-    regret, right, on_path = map(np.concatenate, zip(*(_judge(maze, solution, p) for p in parts), strict=True))
+    regret, right, on_path = map(
+        np.concatenate, zip(*(_judge(maze, solution, p) for p in parts), strict=True)
+    )
     learned = q[:, graded].reshape(len(q), -1)
     with np.errstate(invalid="ignore"):
         error = learned - solution.q[graded].ravel()

@@ -1,5 +1,7 @@
 """V*, Q* and the optimal policy, by policy iteration."""
 
+import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from dqn_jax.envs.maze import Maze
 from dqn_jax.exact.chains import Chains, Model, model_of, policy_values
 
 TOLERANCE = 1e-9  # actions tie when their values differ by less than this share of the best's
+SWEEPS = 200  # the most value-iteration sweeps between two exact evaluations
 LARGEST_EXPONENT = 600.0  # e^600 leaves float64 room for rewards and sums
 
 
@@ -41,7 +44,9 @@ def solve(maze: Maze) -> Solution:
     model = plain
     if discount > 0 and discount ** distance.max() < 1e-3:
         model = _rescaled(maze, plain, distance, forever)
-    if discount == 1 and living == 0:  # tied loops hide the better policy; a slight discount shows it
+    if (
+        discount == 1 and living == 0
+    ):  # tied loops hide the better policy; a slight discount shows it
         policy = _iterate(plain._replace(carry=plain.carry * (1 - 1e-6)), policy)[0]
     policy, optimal = _iterate(model, policy)
 
@@ -62,8 +67,14 @@ def _iterate(model: Model, policy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         q = model.q_values(values)
         best = q.argmax(-1)
         margin = TOLERANCE * magnitudes.q_values(np.abs(values))[cells, best]
-        policy = np.where(q[cells, best] - q[cells, policy] > margin / 100, best, policy)
-    return policy, q >= (q[cells, best] - margin)[:, None]
+        optimal = q >= (q[cells, best] - margin)[:, None]
+        if not (q[cells, best] - q[cells, policy] > margin / 100).any():
+            break
+        # A change reaches few cells in one round. Sweeps carry it further at a fraction of the cost.
+        for _ in range(min(math.isqrt(len(cells)) // 2, SWEEPS)):
+            q = model.q_values(functools.reduce(np.maximum, q.T))
+        policy = np.where(q.max(-1) - q[cells, policy] > margin / 100, q.argmax(-1), policy)
+    return policy, optimal
 
 
 def _rescaled(maze: Maze, model: Model, distance: np.ndarray, forever: float) -> Model:

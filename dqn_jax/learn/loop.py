@@ -169,13 +169,17 @@ def _iterate(
 
     env_state, rollout = _scan(act, state.env_state, draws.rollout)
     now = Moment(iteration, progress, env.discount, jax.vmap(env.observe)(env_state), values)
-    carry = state._replace(env_state=env_state, memory=learner.memory.add(state.memory, rollout, now))
+    carry = state._replace(
+        env_state=env_state, memory=learner.memory.add(state.memory, rollout, now)
+    )
     if not learn:
         return carry, metrics
     return _scan(partial(_learn, learner, now, draws.noise), (carry, metrics), draws.batches)[0]
 
 
-def _learn(learner: Learner, now: Moment, noise: Any, carry: Carry, draw: Any) -> tuple[Carry, None]:
+def _learn(
+    learner: Learner, now: Moment, noise: Any, carry: Carry, draw: Any
+) -> tuple[Carry, None]:
     state, metrics = carry
     batch, slots = learner.memory.sample(state.memory, draw, now)
     params, opt_state, info = update(
@@ -191,7 +195,9 @@ def _learn(learner: Learner, now: Moment, noise: Any, carry: Carry, draw: Any) -
     memory = learner.memory.reprioritize(state.memory, slots, info.priority)
     state = state._replace(params=params, opt_state=opt_state, memory=memory)
     if learner.polyak is not None:
-        state = state._replace(target=optax.incremental_update(params, state.target, learner.polyak))
+        state = state._replace(
+            target=optax.incremental_update(params, state.target, learner.polyak)
+        )
     error = jnp.abs(info.td_error)
     if batch.weight is None:
         error = error.mean()

@@ -121,4 +121,5 @@ class QuantileHead(DistributionHead):
         level = (jnp.arange(now.shape[-1]) + 0.5) / now.shape[-1]
         error = (reward + discount * later)[:, :, None] - now[:, None, :]
         weight = jnp.where(error < 0, 1 - level, level)
-        return (weight * optax.huber_loss(error, delta=self.huber)).mean(1).sum(-1)
+        size = jnp.abs(error) if self.huber is None else optax.huber_loss(error, delta=self.huber)
+        return (weight * size).mean(1).sum(-1)

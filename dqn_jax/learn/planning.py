@@ -34,7 +34,9 @@ class Planner(nn.Module):
         def backup(weights: tuple[jax.Array, ...], value: jax.Array) -> jax.Array:
             mix, pay, gate = weights
             worth = pay + gate * value
-            return sum((mix[:, d + 1] * w for d, w in enumerate(neighbours(worth))), mix[:, 0] * worth)
+            return sum(
+                (mix[:, d + 1] * w for d, w in enumerate(neighbours(worth))), mix[:, 0] * worth
+            )
 
         fixed = jax.lax.stop_gradient(weights)
         repeats = planes.shape[0] * planes.shape[1]

@@ -1,0 +1,3 @@
+from dqn_jax.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,113 @@
+"""The named agents, and the numbers that suit each kind of problem.
+
+A setting comes from the last of these that gives it: `COMMON`, the problem's numbers, the agent's
+tuning for that problem, the user. What `AGENTS` lists defines the agent and cannot be switched off.
+"""
+
+from typing import Any
+
+Values = dict[str, Any]
+
+AGENTS: dict[str, Values] = {
+    "tabular": {},  # Watkins 1989
+    "stored-target": {},
+    "dqn": {},  # Mnih et al. 2015
+    "advantage": dict(advantage=0.9),  # Bellemare et al. 2016
+    "double": dict(double=True),  # van Hasselt et al. 2016
+    "dueling": dict(dueling=True, double=True),  # Wang et al. 2016
+    "n-step": dict(n_step=3),  # Sutton 1988; uncorrected, as in Hessel et al. 2018
+    "prioritized": dict(prioritized=True, double=True),  # Schaul et al. 2016
+    "noisy": dict(noisy=True),  # Fortunato et al. 2018
+    "c51": dict(head="categorical"),  # Bellemare et al. 2017
+    "qr": dict(head="quantile"),  # Dabney et al. 2018
+    "munchausen": dict(munchausen=0.9),  # Vieillard et al. 2020
+    "rainbow": dict(  # Hessel et al. 2018
+        double=True, dueling=True, n_step=3, prioritized=True, noisy=True, head="categorical"
+    ),
+    "pqn": dict(q_lambda=0.65, layer_norm=True),  # Gallici et al. 2025
+}
+
+COMMON: Values = dict(
+    rollout=1, updates=1, warmup=0, fixed_start=False, episode_steps=50,
+    exploration="uniform", epsilon=0.1, epsilon_start=1.0, epsilon_fraction=0.5, temperature=1.0,
+    network="mlp", layer_norm=True, dueling=False, noisy=False,
+    optimizer="adam", clip_norm=0.0,
+    n_step=1, prioritized=False, priority_exponent=0.6, priority_correction=0.4,
+    target_period=20, polyak=0.0, double=False, advantage=0.0,
+    munchausen=0.0, munchausen_temperature=0.03, huber=0.0, head="value", atoms=51,
+)  # fmt: skip
+
+GENERATED_MAZES: Values = dict(
+    generators=["perfect", "loops", "rooms"], training_mazes=2000, test_mazes=1000, maze_seed=0
+)
+
+TINY, LARGE = 12, 4096  # cells; `auto` changes its agent above each
+
+
+def auto(cells: int | None) -> str:
+    """The agent for a maze of `cells` cells, or for a problem that is not one maze."""
+    if cells is None or cells <= TINY:
+        return "dqn"
+    return "advantage" if cells <= LARGE else "tabular"
+
+
+def for_maze(given: Values, cells: int, discount: float, slip: float) -> Values:
+    """The defaults for one maze. `given` holds the agent and what it and the user have set."""
+    agent = given["agent"]
+    if cells <= TINY:
+        values = dict(encoding="xy", hidden=[32, 32], learning_rate=1e-2, decay=1e-3)
+        values |= dict(num_envs=256, batch_size=256, buffer_size=262_144)
+        values |= dict(steps=1_024_000 if discount <= 0.9 else 4_096_000)
+    else:
+        values = dict(encoding="fourier", hidden=[64, 64], learning_rate=2e-3, decay=0.03)
+        values |= dict(num_envs=256, batch_size=1024, buffer_size=262_144)
+        values |= dict(steps=1_536_000 if cells <= 128 else 5_888_000)
+    if agent == "tabular":
+        values |= dict(learning_rate=1.0, decay=1e-3 if slip else 1.0)
+    if agent == "stored-target":
+        values |= dict(num_envs=1, steps=100_000, optimizer="sgd", learning_rate=0.05, decay=0.01)
+        values |= dict(exploration="softmax", layer_norm=False)
+    if given.get("fixed_start"):
+        values.setdefault("exploration", "epsilon-greedy")
+    return values | _on_policy(given, values)
+
+
+def for_generated(given: Values) -> Values:
+    """The defaults for generated mazes: an environment for each, and short random walks."""
+    mazes = given["training_mazes"]
+    envs = mazes * -(-1024 // mazes)
+    values: Values = dict(num_envs=envs, buffer_size=512 * envs, warmup=128 * envs, episode_steps=8)
+    values |= dict(network="planner", layer_norm=False, target_period=1)
+    values |= dict(
+        steps=2128 * envs, batch_mazes=16, batch_size=2048, learning_rate=0.1, decay=0.03
+    )
+    if given.get("network") == "conv":
+        values |= dict(hidden=[32] * 6, learning_rate=2e-3, target_period=20)
+    return values
+
+
+def for_gymnax(given: Values, image: bool) -> Values:
+    """The defaults for a gymnax environment, whose observations are vectors or images."""
+    values: Values = dict(exploration="epsilon-greedy", epsilon=0.05, eval_episodes=32, warmup=4096)
+    values |= dict(num_envs=32, batch_size=128, buffer_size=131_072, target_period=50)
+    values |= dict(hidden=[64, 64], steps=500_000, learning_rate=1e-3, decay=0.03)
+    if image:
+        values |= dict(hidden=[128], steps=1_000_000, batch_size=64, decay=0.1)
+    return values | _on_policy(given, values)
+
+
+def _on_policy(given: Values, values: Values) -> Values:
+    """Uncorrected multi-step returns learn the value of how the agent acts, so it must act well."""
+    tuned: Values = {}
+    if given.get("n_step", 1) > 1 or "q_lambda" in given:
+        tuned |= dict(exploration="epsilon-greedy", epsilon=0.02)
+    if "q_lambda" in given:
+        envs, rollout = given.get("num_envs", values["num_envs"]), given.get("rollout", 8)
+        batch = given.get("batch_size", max(envs, 64))
+        tuned |= dict(rollout=rollout, batch_size=batch, updates=max(envs * rollout // batch, 1))
+        tuned |= dict(optimizer="radam", warmup=0)
+    if given.get("noisy"):  # the noise does the exploring
+        tuned |= dict(exploration="epsilon-greedy", epsilon_start=0.0, epsilon=0.0)
+    if given.get("head") == "quantile":
+        tuned |= dict(atoms=32, huber=1.0)
+    return tuned
