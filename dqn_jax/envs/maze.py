@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from dqn_jax.envs.protocol import Environment, Outcome, lookup, random_index, random_unit
+from dqn_jax.envs.bits import random_bits, random_index, random_unit
+from dqn_jax.envs.protocol import Environment, Outcome, lookup
 
 ACTIONS = ("up", "right", "left", "down")
 OFFSETS = ((-1, 0), (0, 1), (0, -1), (1, 0))  # (row, column), with the top row first
@@ -51,7 +52,7 @@ class Maze(Environment):
         return int(self.next_cell.shape[-2])
 
     def draw(self, key: jax.Array, count: int) -> jax.Array:
-        return jax.random.bits(key, (count,), jnp.uint32)
+        return random_bits(key, count)
 
     def reset(self, key: jax.Array) -> MazeState:
         return MazeState(lookup(self.starts, random_index(key, self.num_starts)), jnp.int32(0))

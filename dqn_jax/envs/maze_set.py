@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from dqn_jax.envs.bits import random_index
 from dqn_jax.envs.generators import BLOCKED, Shape, generate
 from dqn_jax.envs.layout import Layout, build_maze, join_rows, moves_to
 from dqn_jax.envs.maze import OFFSETS, Maze, MazeState
-from dqn_jax.envs.protocol import Outcome, lookup, random_index
+from dqn_jax.envs.protocol import Outcome, lookup
 from dqn_jax.errors import InputError
 
 TRAINING, TEST = 0, 1  # the two streams of keys

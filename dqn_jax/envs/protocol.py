@@ -75,13 +75,3 @@ def _draw_one(key: jax.Array, env: Environment) -> Any:
 def lookup(table: Any, *index: Any) -> jax.Array:
     """`table[index]` for indices known to be in range, which skips the wrapping and clamping."""
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def random_index(bits: jax.Array, count: Any) -> jax.Array:
-    """An index below `count` from 32 random bits, uniform to within count / 2^32."""
-    return jax.lax.rem(bits, jnp.asarray(count).astype(jnp.uint32)).astype(jnp.int32)
-
-
-def random_unit(bits: jax.Array) -> jax.Array:
-    """A number in [0, 1) from 32 random bits."""
-    return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24

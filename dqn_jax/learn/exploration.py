@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from dqn_jax.envs.protocol import random_unit
+from dqn_jax.envs.bits import random_unit
 
 
 class Exploration(struct.PyTreeNode):

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from dqn_jax.envs.bits import random_bits
 from dqn_jax.learn.batch import Transition
 from dqn_jax.learn.learner import MAX_UPDATES, Learner
 from dqn_jax.learn.memory import Moment
@@ -137,7 +138,7 @@ def _draw(learner: Learner, state: State, iteration: jax.Array) -> Draws:
     key = jax.random.fold_in(jax.random.wrap_key_data(state.key, impl="threefry2x32"), iteration)
     keys = jax.random.split(key, 6)
     rollout = (
-        jax.random.bits(keys[0], (size,), jnp.uint32),
+        random_bits(keys[0], size),
         env.draw(keys[1], size),
         jax.vmap(env.reset)(env.draw(keys[2], size)),
     )

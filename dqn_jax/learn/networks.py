@@ -7,9 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from dqn_jax.envs.protocol import lookup
+from dqn_jax.learn.affine import affine
 
-# Full float32 on every device: GPUs default to TF32, whose 10 bits blur close action values.
-PRECISION = jax.lax.Precision.HIGHEST
 FILTERS = 16
 
 
@@ -46,7 +45,7 @@ class Linear(nn.Module):
             if noise is not None:
                 kernel += kernel_sigma * noise[:inputs, None] * noise[inputs:]
                 bias += bias_sigma * noise[inputs:]
-        return jnp.matmul(x, kernel, precision=PRECISION) + bias
+        return affine(x.reshape(-1, inputs), kernel, bias).reshape(*x.shape[:-1], self.width)
 
 
 class QNetwork(nn.Module):
@@ -54,6 +53,7 @@ class QNetwork(nn.Module):
 
     Input is (rows, features); or (rows,) indices below `one_hot`; or (rows, height, width,
     channels), which passes through one 3x3 convolution first. The last layer starts at zero.
+    With `noisy`, all layers have noise but the one that reads the input, as in the paper.
     """
 
     num_actions: int
@@ -82,6 +82,8 @@ class QNetwork(nn.Module):
             x = activate(lookup(self.param("embedding", _unit_uniform, shape), x))
         elif x.ndim == 4:
             x = activate(Linear(FILTERS)(patches(x)))
+        elif widths:
+            x = activate(Linear(widths.pop(0))(x.reshape(len(x), -1)))
         x = x.reshape(len(x), -1)
         for width in widths:
             x = activate(linear(x, width))

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from dqn_jax.envs.protocol import lookup, random_index, random_unit
+from dqn_jax.envs.bits import random_bits, random_index, random_unit
+from dqn_jax.envs.protocol import lookup
 from dqn_jax.learn import sum_tree
 from dqn_jax.learn.batch import Batch, Transition
 from dqn_jax.learn.memory import Memory, Moment, flatten
@@ -36,7 +37,9 @@ class Replay(Memory):
         return ReplayState(jnp.zeros((-(-self.capacity // row.shape[0]), *row.shape), row.dtype))
 
     def draw(self, key: jax.Array, updates: int, rollout_size: int) -> jax.Array:
-        return jax.random.bits(key, (updates, self.batch_size + (self.groups or 0)), jnp.uint32)
+        return random_bits(key, updates * (self.batch_size + (self.groups or 0))).reshape(
+            updates, -1
+        )
 
     def add(self, state: ReplayState, rollout: Transition, now: Moment) -> ReplayState:
         cursor = now.iteration % len(state.words)

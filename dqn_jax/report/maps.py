@@ -99,9 +99,7 @@ def _field(
         axes.add_collection(shown)
         if alpha < 1:
             for (x, y), value in zip(centre + 0.66 * out, values, strict=True):
-                text = (
-                    f"{value:.2f}" if abs(value) < 10 else f"{value:.3g}"
-                )
+                text = f"{value:.2f}" if abs(value) < 10 else f"{value:.3g}"
                 axes.text(x, y, text, ha="center", va="center", fontsize=30 / side, in_layout=False)
     lines = [((c + 0.5, r - 0.5), (c + 0.5, r + 0.5)) for r, c in np.argwhere(grids["wall_right"])]
     lines += [((c - 0.5, r + 0.5), (c + 0.5, r + 0.5)) for r, c in np.argwhere(grids["wall_below"])]

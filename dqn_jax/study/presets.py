@@ -65,8 +65,8 @@ def for_maze(given: Values, cells: int, discount: float, slip: float) -> Values:
     if agent == "tabular":
         values |= dict(learning_rate=1.0, decay=1e-3 if slip else 1.0)
     if agent == "stored-target":
-        values |= dict(num_envs=1, steps=100_000, optimizer="sgd", learning_rate=0.05, decay=0.01)
-        values |= dict(exploration="softmax", layer_norm=False)
+        values |= dict(num_envs=1, optimizer="sgd", learning_rate=0.03, exploration="softmax")
+        values |= dict(steps=300_000, decay=1e-3) if slip else dict(steps=100_000, decay=0.03)
     if given.get("fixed_start"):
         values.setdefault("exploration", "epsilon-greedy")
     return values | _on_policy(given, values)
@@ -100,12 +100,12 @@ def _on_policy(given: Values, values: Values) -> Values:
     """Uncorrected multi-step returns learn the value of how the agent acts, so it must act well."""
     tuned: Values = {}
     if given.get("n_step", 1) > 1 or "q_lambda" in given:
-        tuned |= dict(exploration="epsilon-greedy", epsilon=0.02)
+        tuned |= dict(exploration="epsilon-greedy", epsilon=0.05, epsilon_fraction=0.3)
     if "q_lambda" in given:
         envs, rollout = given.get("num_envs", values["num_envs"]), given.get("rollout", 8)
         batch = given.get("batch_size", max(envs, 64))
         tuned |= dict(rollout=rollout, batch_size=batch, updates=max(envs * rollout // batch, 1))
-        tuned |= dict(optimizer="radam", warmup=0)
+        tuned |= dict(optimizer="radam", clip_norm=10.0, warmup=0)
     if given.get("noisy"):  # the noise does the exploring
         tuned |= dict(exploration="epsilon-greedy", epsilon_start=0.0, epsilon=0.0)
     if given.get("head") == "quantile":
