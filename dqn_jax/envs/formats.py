@@ -36,12 +36,13 @@ class Text(NamedTuple):
     lines: list[str]  # without trailing spaces
     first: int  # the number of the first of them in the file
     size: tuple[int, int] | None  # rows and columns, where a header gives them
+    saved: list[str]  # the whole file's lines, with every space
 
     def after(self, count: int) -> "Text":
         """Without `count` lines, and the blank lines that follow them."""
         while count < len(self.lines) and not self.lines[count]:
             count += 1
-        return Text(self.lines[count:], self.first + count, self.size)
+        return self._replace(lines=self.lines[count:], first=self.first + count)
 
 
 def parse(
@@ -51,7 +52,9 @@ def parse(
     if format is not None and format not in READERS:
         raise InputError(f"unknown format {format!r}; choose from {', '.join(READERS)}")
     symbols = parse_legend(legend or {})
-    body = Text([line.rstrip() for line in text.rstrip().split("\n")], 1, None).after(0)
+    body = Text(
+        [line.rstrip() for line in text.rstrip().split("\n")], 1, None, text.split("\n")
+    ).after(0)
     header = body.lines and re.fullmatch(r"\s*(\d{1,9})[\s,;x]+(\d{1,9})[,;]*", body.lines[0])
     if header and max(size := (int(header[1]), int(header[2]))) > 1:  # "0 1" is a row of a grid
         check_size(*size)
@@ -114,13 +117,27 @@ def _block(text: Text, legend: Legend) -> Layout:
     dotted = legend.get(".", FLOOR) == FLOOR and any("." in line for line in text.lines)
     if dotted and not any(" " in line.strip() for line in text.lines) and _even_indent(text.lines):
         return Layout(_letters(text, BLOCK, legend))
-    columns = max(map(len, text.lines))
     walled = all((BLOCK | legend).get(line[-1:]) == WALL for line in text.lines)
+    text = text if walled else _with_saved_spaces(text)
+    columns = max(map(len, text.lines))
     if text.size and not walled:  # the last columns may have been spaces, and stripped
         columns = max(columns, text.size[1])
     check_size(len(text.lines), columns)
     grid = _rectangle(text, [line.ljust(columns) for line in text.lines])
     return Layout(_translate(characters(grid), BLOCK, legend, lambda r, c: (text.first + r, c + 1)))
+
+
+def _with_saved_spaces(text: Text) -> Text:
+    """Where spaces fill the grid out to an exact rectangle, those at its edges are floor too."""
+    top, bottom = text.first - 1, text.first - 1 + len(text.lines)
+    blank = " " * len(text.saved[top])
+    if any(len(line) != len(blank) for line in text.saved[top:bottom]):
+        return text
+    while top and text.saved[top - 1] == blank:
+        top -= 1
+    while text.saved[bottom : bottom + 1] == [blank]:
+        bottom += 1
+    return text._replace(lines=text.saved[top:bottom], first=top + 1)
 
 
 def _even_indent(lines: list[str]) -> bool:

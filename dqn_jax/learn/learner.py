@@ -41,6 +41,7 @@ class Learner(struct.PyTreeNode):
     learning_rate: Any = 1e-3
     decay: Any = 1.0  # the last rate over the first; it falls exponentially
     clip_norm: Any = None
+    output_scale: Any = None  # multiplies the outputs, where values are far from 1 in size
     target_period: int | None = _static(20)  # in updates; None: no target network
     polyak: Any = None  # the share by which the target moves after every update, if not copied
     noisy: bool = _static(False)  # `apply` takes a sample of `networks.draw_noise`
@@ -109,4 +110,5 @@ class Learner(struct.PyTreeNode):
         return self.per_cell and self.copy_period is not None and not self.noisy
 
     def _apply(self, params: Any, inputs: Any, noise: Any) -> jax.Array:
-        return self.network.apply(params, inputs, *(() if noise is None else (noise,)))
+        outputs = self.network.apply(params, inputs, *(() if noise is None else (noise,)))
+        return outputs if self.output_scale is None else self.output_scale * outputs

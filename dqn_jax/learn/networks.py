@@ -28,7 +28,7 @@ class Linear(nn.Module):
     """A dense layer; if `noisy`, with learned factorised noise (Fortunato et al. 2018)."""
 
     width: int
-    noisy: bool = False
+    noisy: float = 0.0  # the first deviation of the noise, times the root of the inputs
     scale: float = 1.0  # of the initial weights
 
     @nn.compact
@@ -39,7 +39,7 @@ class Linear(nn.Module):
         kernel = self.param("kernel", initial, (inputs, self.width), jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)
         if self.noisy:
-            deviation = nn.initializers.constant(0.5 / inputs**0.5)
+            deviation = nn.initializers.constant(self.noisy / inputs**0.5)
             kernel_sigma = self.param("kernel_sigma", deviation, kernel.shape, jnp.float32)
             bias_sigma = self.param("bias_sigma", deviation, bias.shape, jnp.float32)
             if noise is not None:
@@ -60,7 +60,7 @@ class QNetwork(nn.Module):
     hidden: tuple[int, ...] = (64, 64)
     layer_norm: bool = False
     dueling: bool = False
-    noisy: bool = False
+    noisy: float = 0.0  # sigma_0 of the noisy layers; 0 is none
     atoms: int | None = None
     one_hot: int | None = None
 

@@ -38,9 +38,8 @@ def maze_figure(agents: dict[str, Grids]) -> Figure:
     scale = Normalize(finite.min(), finite.max())
     values = _policy(panels[0, 0], first, first["exact"], first["policy"], scale, "exact")
     bar: dict[str, Any] = dict(location="bottom", shrink=0.6, aspect=25)
-    figure.colorbar(
-        values, ax=panels[1, 0] if down else panels[0, 0], label="Q, or V in a large maze", **bar
-    )
+    label = "Q" if max(rows, columns) <= NUMBERS else "max Q"
+    figure.colorbar(values, ax=panels[1, 0] if down else panels[0, :2], label=label, **bar)
     for (title, grids), above, below in zip(agents.items(), policies, errors, strict=False):
         _policy(above, grids, grids["q"], grids["q"].argmax(-1), scale, title)
         with np.errstate(invalid="ignore"):
@@ -49,7 +48,7 @@ def maze_figure(agents: dict[str, Grids]) -> Figure:
         largest = np.take_along_axis(error, np.abs(error).argmax(-1)[..., None], -1)[..., 0]
         shown = _field(below, grids, error, largest, Normalize(-limit, limit), "RdBu_r")
         below.set_title(textwrap.fill(f"Q - Q*: {title}", 44), fontsize=10)
-        figure.colorbar(shown, ax=below, **bar)
+        figure.colorbar(shown, ax=below, label="error", **bar)
     return figure
 
 

@@ -11,7 +11,7 @@ from dqn_jax.learn.networks import QNetwork, Table
 from dqn_jax.learn.planning import Convolutional, Planner
 from dqn_jax.study.settings import Settings
 
-PASSED_ON = "steps num_envs rollout updates warmup learning_rate decay noisy per_cell"
+PASSED_ON = "steps num_envs rollout updates warmup learning_rate decay noisy per_cell output_scale"
 
 
 def assemble(settings: Settings, env: Environment) -> Learner:
@@ -39,7 +39,7 @@ def _network(s: Any, actions: int, cells: int) -> Any:
         return Planner() if s.network == "planner" else Convolutional(tuple(s.hidden))
     one_hot = cells if s.encoding == "one-hot" else None
     return QNetwork(
-        actions, tuple(s.hidden), s.layer_norm, s.dueling, bool(s.noisy), s.atoms, one_hot
+        actions, tuple(s.hidden), s.layer_norm, s.dueling, s.noise_sigma or 0.0, s.atoms, one_hot
     )
 
 

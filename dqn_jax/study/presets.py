@@ -6,6 +6,11 @@ tuning for that problem, the user. What `AGENTS` lists defines the agent and can
 
 from typing import Any
 
+import numpy as np
+
+from dqn_jax.envs.layout import moves_to
+from dqn_jax.envs.maze import Maze
+
 Values = dict[str, Any]
 
 AGENTS: dict[str, Values] = {
@@ -30,7 +35,7 @@ AGENTS: dict[str, Values] = {
 COMMON: Values = dict(
     rollout=1, updates=1, warmup=0, fixed_start=False, episode_steps=50,
     exploration="uniform", epsilon=0.1, epsilon_start=1.0, epsilon_fraction=0.5, temperature=1.0,
-    network="mlp", layer_norm=True, dueling=False, noisy=False,
+    network="mlp", layer_norm=True, dueling=False, noisy=False, noise_sigma=0.5,
     optimizer="adam", clip_norm=0.0,
     n_step=1, prioritized=False, priority_exponent=0.6, priority_correction=0.4,
     target_period=20, polyak=0.0, double=False, advantage=0.0,
@@ -41,35 +46,47 @@ GENERATED_MAZES: Values = dict(
     generators=["perfect", "loops", "rooms"], training_mazes=2000, test_mazes=1000, maze_seed=0
 )
 
-TINY, LARGE = 12, 4096  # cells; `auto` changes its agent above each
+TINY, SMALL, LARGE = 12, 128, 1024  # cells
+SMALLEST_GAP = 2e-4  # the cost of one wasted move in the farthest cell, over the goal's reward
 
 
-def auto(cells: int | None) -> str:
-    """The agent for a maze of `cells` cells, or for a problem that is not one maze."""
-    if cells is None or cells <= TINY:
+def auto(maze: Maze) -> str:
+    """The agent for one maze: a network wherever one can tell the actions apart."""
+    if maze.num_cells <= TINY:
         return "dqn"
-    return "advantage" if cells <= LARGE else "tabular"
+    moves = moves_to(maze.next_cell, maze.is_goal)
+    gap = (1 - maze.discount) * maze.discount ** moves[np.isfinite(moves)].max()
+    is_clear = maze.num_cells <= LARGE and maze.discount <= 0.99 and gap >= SMALLEST_GAP
+    return "advantage" if is_clear else "tabular"
 
 
-def for_maze(given: Values, cells: int, discount: float, slip: float) -> Values:
+def for_maze(given: Values, maze: Maze) -> Values:
     """The defaults for one maze. `given` holds the agent and what it and the user have set."""
-    agent = given["agent"]
-    if cells <= TINY:
-        values = dict(encoding="xy", hidden=[32, 32], learning_rate=1e-2, decay=1e-3)
-        values |= dict(num_envs=256, batch_size=256, buffer_size=262_144)
-        values |= dict(steps=1_024_000 if discount <= 0.9 else 4_096_000)
-    else:
-        values = dict(encoding="fourier", hidden=[64, 64], learning_rate=2e-3, decay=0.03)
-        values |= dict(num_envs=256, batch_size=1024, buffer_size=262_144)
-        values |= dict(steps=1_536_000 if cells <= 128 else 5_888_000)
-    if agent == "tabular":
-        values |= dict(learning_rate=1.0, decay=1e-3 if slip else 1.0)
+    agent, cells, slips = given["agent"], maze.num_cells, maze.slip > 0
+    horizon = min(1 / max(1 - maze.discount, 1e-9), cells)
+    scale = max(1, abs(maze.reward).max(), abs(maze.living_reward) * horizon / 4)
+    values: Values = dict(num_envs=256, buffer_size=262_144, output_scale=float(f"{scale:.2g}"))
+    if cells <= TINY:  # sampling noise decides close actions, so the rate must end very low
+        values |= dict(encoding="xy", hidden=[32, 32], learning_rate=1e-2, decay=1e-3)
+        values |= dict(batch_size=256, steps=1_024_000 if maze.discount <= 0.9 else 4_096_000)
+    else:  # a higher rate or a shorter period lets the maximum feed on the errors of the fit
+        values |= dict(encoding="fourier", hidden=[64, 64], learning_rate=1e-3, decay=0.03)
+        values |= dict(batch_size=1024, target_period=25)
+        values |= dict(steps=1_536_000 if cells <= SMALL and not slips else 5_888_000)
+    if agent == "tabular":  # values spread one cell for each visit of all cells and actions
+        values |= dict(
+            learning_rate=1.0, decay=1e-3 if slips else 1.0, num_envs=max(cells // 8, 256)
+        )
+        values |= dict(steps=min(max((12 if slips else 3) * cells**2, values["steps"]), 4 * 10**9))
     if agent == "stored-target":
-        values |= dict(num_envs=1, optimizer="sgd", learning_rate=0.03, exploration="softmax")
-        values |= dict(steps=300_000, decay=1e-3) if slip else dict(steps=100_000, decay=0.03)
+        values |= dict(num_envs=1, optimizer="sgd", learning_rate=0.03, output_scale=1.0)
+        values |= dict(steps=300_000, decay=1e-3) if slips else dict(steps=100_000, decay=0.03)
+        values |= dict(exploration="softmax")
+    if given.get("noisy"):  # here the noise is learned away too soon to do all the exploring
+        values |= dict(noise_sigma=0.1, exploration="epsilon-greedy", epsilon=0.2)
     if given.get("fixed_start"):
-        values.setdefault("exploration", "epsilon-greedy")
-    return values | _on_policy(given, values)
+        values = dict(exploration="epsilon-greedy", episode_steps=int(maze.time_limit)) | values
+    return values | _for_options(given, values)
 
 
 def for_generated(given: Values) -> Values:
@@ -79,7 +96,7 @@ def for_generated(given: Values) -> Values:
     values: Values = dict(num_envs=envs, buffer_size=512 * envs, warmup=128 * envs, episode_steps=8)
     values |= dict(network="planner", layer_norm=False, target_period=1)
     values |= dict(
-        steps=2128 * envs, batch_mazes=16, batch_size=2048, learning_rate=0.1, decay=0.03
+        steps=8128 * envs, batch_mazes=16, batch_size=4096, learning_rate=0.15, decay=0.05
     )
     if given.get("network") == "conv":
         values |= dict(hidden=[32] * 6, learning_rate=2e-3, target_period=20)
@@ -89,25 +106,27 @@ def for_generated(given: Values) -> Values:
 def for_gymnax(given: Values, image: bool) -> Values:
     """The defaults for a gymnax environment, whose observations are vectors or images."""
     values: Values = dict(exploration="epsilon-greedy", epsilon=0.05, eval_episodes=32, warmup=4096)
-    values |= dict(num_envs=32, batch_size=128, buffer_size=131_072, target_period=50)
-    values |= dict(hidden=[64, 64], steps=500_000, learning_rate=1e-3, decay=0.03)
+    values |= dict(num_envs=32, batch_size=64, buffer_size=131_072, epsilon_fraction=0.2)
+    values |= dict(hidden=[64, 64], steps=500_000, learning_rate=3e-3, decay=0.1)
     if image:
-        values |= dict(hidden=[128], steps=1_000_000, batch_size=64, decay=0.1)
-    return values | _on_policy(given, values)
+        values |= dict(hidden=[128], steps=1_000_000, learning_rate=1e-3, target_period=50)
+    if given.get("head") == "quantile":  # among a maze's small returns, this would bias the mean
+        values |= dict(huber=1.0)
+    values |= _for_options(given, values)
+    return values | (dict(epsilon_start=0.0, epsilon=0.0) if given.get("noisy") else {})
 
 
-def _on_policy(given: Values, values: Values) -> Values:
-    """Uncorrected multi-step returns learn the value of how the agent acts, so it must act well."""
+def _for_options(given: Values, values: Values) -> Values:
+    """The defaults that follow from an option, on any problem."""
     tuned: Values = {}
+    # Uncorrected multi-step returns learn the value of how the agent acts, so it must act well.
     if given.get("n_step", 1) > 1 or "q_lambda" in given:
-        tuned |= dict(exploration="epsilon-greedy", epsilon=0.05, epsilon_fraction=0.3)
+        tuned |= dict(exploration="epsilon-greedy", epsilon=0.1, epsilon_fraction=0.3)
     if "q_lambda" in given:
         envs, rollout = given.get("num_envs", values["num_envs"]), given.get("rollout", 8)
         batch = given.get("batch_size", max(envs, 64))
         tuned |= dict(rollout=rollout, batch_size=batch, updates=max(envs * rollout // batch, 1))
         tuned |= dict(optimizer="radam", clip_norm=10.0, warmup=0)
-    if given.get("noisy"):  # the noise does the exploring
-        tuned |= dict(exploration="epsilon-greedy", epsilon_start=0.0, epsilon=0.0)
     if given.get("head") == "quantile":
-        tuned |= dict(atoms=32, huber=1.0)
+        tuned |= dict(atoms=32)
     return tuned

@@ -80,11 +80,7 @@ class OneMaze(Problem):
         return self
 
     def defaults(self, given: presets.Values) -> presets.Values:
-        maze = self.maze
-        values = presets.for_maze(given, maze.num_cells, maze.discount, maze.slip)
-        return values | (
-            dict(episode_steps=int(maze.time_limit)) if given.get("fixed_start") else {}
-        )
+        return presets.for_maze(given, self.maze)
 
     def environment(self, settings: Settings) -> Environment:
         maze = from_fixed_start(self.maze) if settings.fixed_start else self.maze

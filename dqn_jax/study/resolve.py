@@ -10,7 +10,7 @@ from dqn_jax.study.settings import GeneratedOptions, Settings, check
 REPLAY = "buffer_size n_step prioritized priority_exponent priority_correction"
 TARGETS = "target_period polyak double advantage munchausen munchausen_temperature head atoms"
 TARGETS += " v_min v_max"
-NETWORK = "network hidden encoding layer_norm dueling noisy per_cell"
+NETWORK = "network hidden encoding layer_norm dueling noisy noise_sigma per_cell output_scale"
 SWITCHES = "double dueling noisy prioritized polyak advantage munchausen huber clip_norm"
 
 
@@ -18,10 +18,11 @@ def resolve(settings: Settings, problem: Problem) -> Settings:
     """Settings that apply get a value, and the others None. Resolving again changes nothing."""
     user = settings.model_dump(exclude_none=True)
     if settings.agent == "auto":
-        user["agent"] = presets.auto(problem.cells)
+        user["agent"] = presets.auto(problem.maze) if isinstance(problem, OneMaze) else "dqn"
         if user.keys() & {*REPLAY.split(), *TARGETS.split(), *NETWORK.split(), "q_lambda"}:
             user["agent"] = user["agent"].replace("tabular", "advantage")
-        if user.get("head", "value") != "value" or user.get("munchausen") or "q_lambda" in user:
+        has_own_target = user.get("munchausen") or user.get("advantage") == 0 or "q_lambda" in user
+        if has_own_target or user.get("head", "value") != "value":
             user["agent"] = "dqn"
     _check_identity(user)
     given = presets.AGENTS[user["agent"]] | user | problem.resolved
@@ -64,7 +65,7 @@ def _inapplicable(values: Values, problem: Problem) -> list[tuple[str, str]]:
         (not gymnax, "eval_episodes", "mazes are graded exactly"),
         (gymnax, "slip living_reward time_limit episode_steps", "it is for mazes"),
         (gymnax or generated, "start goal format legend fixed_start encoding per_cell", "it is for a single maze"),
-        (generated, "layer_norm dueling noisy prioritized head q_lambda", "the whole-maze networks have no such option"),
+        (generated, "layer_norm output_scale dueling noisy prioritized head q_lambda", "the whole-maze networks have no such option"),
         (values["network"] == "planner", "hidden", "the planner has no hidden layers"),
         (agent == "tabular", f"{no_memory} {NETWORK} optimizer clip_norm huber", "'tabular' updates a table from the steps just taken"),
         (agent == "stored-target", f"{no_memory} noisy", "'stored-target' has no replay and no second network"),
@@ -72,13 +73,14 @@ def _inapplicable(values: Values, problem: Problem) -> list[tuple[str, str]]:
         (exploration != "epsilon-greedy", "epsilon epsilon_start epsilon_fraction", f"exploration is {exploration!r}, not 'epsilon-greedy'"),
         (exploration != "softmax", "temperature", f"exploration is {exploration!r}, not 'softmax'"),
         (not values["prioritized"], "priority_exponent priority_correction", "replay is not prioritized"),
+        (not values["noisy"], "noise_sigma", "the layers are not noisy"),
         (not values["munchausen"], "munchausen_temperature", "munchausen is off"),
         (values["munchausen"], "double advantage", "Munchausen's soft target takes no maximum, and widens the action gap itself"),
         (values["polyak"], "target_period", "with polyak the target moves after every update"),
         (values["target_period"] == 0 and not values["polyak"], "double", "without a target network, both networks are the same one"),
         (head != "value", "advantage munchausen", f"it shifts single values, and the {head} head learns a distribution"),
         (head == "value", "atoms", "the head learns single values"),
-        (head == "categorical", "huber", "the categorical head's loss is a cross-entropy"),
+        (head == "categorical", "huber output_scale", "the categorical head learns probabilities, by cross-entropy"),
         (head != "categorical", "v_min v_max", "only the categorical head has a fixed support"),
     ]  # fmt: skip
     return [(names, reason) for holds, names, reason in rules if holds]

@@ -88,8 +88,10 @@ class LearnerOptions(Checked):
     hidden: list[Count] | None = _about("widths of the hidden layers")
     encoding: Literal["xy", "one-hot", "fourier"] | None = _about("what the network sees of a cell")
     layer_norm: bool | None = _about("LayerNorm before each ReLU")
+    output_scale: Positive | None = _about("multiplies the outputs; about the size of the values")
     dueling: bool | None = _about("a value and advantages in place of Q")
     noisy: bool | None = _about("layers with learned noise")
+    noise_sigma: Positive | None = _about("first size of that noise")
     per_cell: bool | None = _about(
         "apply the network once per cell, not per row; only speed differs"
     )

@@ -1,0 +1,62 @@
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Before JAX loads. Tests compile the same small programs many times, so they share a cache.
+os.environ.setdefault(
+    "JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir(), "dqn-jax-tests"))
+)
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Run the command in this process, in an empty folder: its JSON, or its status and message."""
+    from dqn_jax.cli import main
+
+    def reject(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    def run(*arguments, text=False):
+        try:
+            status = main([*map(str, arguments), *([] if text else ["--json"])])
+        except SystemExit as error:
+            status = error.code
+        out, err = capsys.readouterr()
+        if status:
+            assert not out
+            return status, err
+        return out if text else json.loads(out, parse_constant=reject)
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Start the command as a process of its own, on CPU devices. None outlives the test."""
+    processes = []
+
+    def start(*arguments, devices=2, program=("-m", "dqn_jax")):
+        env = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+        line = [sys.executable, *program, *map(str, arguments)]
+        pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        processes.append(subprocess.Popen(line, env=env, cwd=tmp_path, **pipes))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()

@@ -1,0 +1,48 @@
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import dqn_jax
+from dqn_jax.learn import loop
+
+
+@pytest.fixture
+def gymnax():
+    return pytest.importorskip("gymnax.wrappers.compat", reason="needs gymnax 1.1")
+
+
+def test_a_missing_extra_is_named(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnax", None)
+    status, message = command("train", "gymnax:Acrobot-v1")
+    assert status == 2 and "dqn-jax[gymnax]" in message
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("CartPol-v1", "Did you mean 'CartPole-v1'"), ("Pendulum-v1", "continuous")]
+)
+def test_unusable_environments(gymnax, command, name, cause):
+    status, message = command("train", f"gymnax:{name}")
+    assert status == 2 and cause in message
+
+
+def test_the_last_state_of_an_episode_is_the_true_one(gymnax):
+    env, key = dqn_jax.load_gymnax("CartPole-v1"), jax.random.key(0)
+    state, step = dqn_jax.reset(key, env), jax.jit(dqn_jax.step)
+    for _ in range(50):
+        state, outcome = step(key, env, state, 1)
+        if outcome.terminated:
+            break
+    assert abs(env.observe(state)[2]) > 12 * np.pi / 180 and not outcome.truncated
+
+
+def test_replay_keeps_images_as_bits(gymnax):
+    learner = dqn_jax.make_learner("gymnax:Breakout-MinAtar")
+    state = jax.eval_shape(loop.init, jax.random.key(0), learner)
+    assert state.memory.words.shape[-1] == 2 + 2 * -(-10 * 10 * 4 // 32)
+
+
+def test_cartpole_improves(gymnax, command):
+    result = command("train", "gymnax:CartPole-v1", "--seeds", 2, "--steps", 100_000, "--points", 2)
+    assert min(result["final_return"]) > 60  # random actions last about 22 steps

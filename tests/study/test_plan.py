@@ -1,0 +1,102 @@
+import tomllib
+import typing
+
+import numpy as np
+import pytest
+
+from dqn_jax import InputError
+from dqn_jax.envs.generators import GENERATORS
+from dqn_jax.study import presets, settings
+from dqn_jax.study.groups import make_groups
+from dqn_jax.study.plan import make_study, read_study
+
+STUDY = """
+mazes = ["classic", "mazes/hall.txt"]
+seeds = 3
+hidden = [8, 8]
+
+[agents.plain]
+agent = "dqn"
+
+[agents.double]
+learning_rate = [1e-3, 3e-3]
+hidden = [[8], [8, 8]]
+"""
+
+
+def test_a_study_file_expands_to_every_combination(tmp_path):
+    (tmp_path / "mazes").mkdir()
+    (tmp_path / "mazes" / "hall.txt").write_text("S..G")
+    (tmp_path / "study.toml").write_bytes(b"\xef\xbb\xbf" + STUDY.replace("\n", "\r\n").encode())
+    study = read_study(tmp_path / "study.toml")
+    assert study.runs == 2 * (1 + 4) * 3 and study.swept == ["hidden", "learning_rate"]
+    assert study.identify(29) == dict(
+        maze="mazes/hall.txt", label="double", hidden=[8, 8], learning_rate=3e-3, seed=2
+    )
+    assert study.variant(29).settings.double
+
+
+@pytest.mark.parametrize("agent", presets.AGENTS)
+def test_the_saved_config_resolves_to_itself(agent):
+    study = make_study({"mazes": ["classic", "dyna"], "agent": agent, "slip": [0, 0.1]})
+    again = make_study(tomllib.loads(study.to_toml()))
+    assert again.fingerprint == study.fingerprint and again.to_toml() == study.to_toml()
+
+
+def test_the_settings_name_every_agent_and_generator():
+    assert {*typing.get_args(settings.Agent)} == {"auto", *presets.AGENTS}
+    assert {*typing.get_args(settings.Generator)} == {*GENERATORS}
+
+
+@pytest.mark.parametrize(("side", "agent"), [(3, "dqn"), (20, "advantage"), (128, "tabular")])
+def test_auto_follows_the_size(side, agent):
+    (variant,) = make_study({"maze": np.zeros((side, side)), "goal": (1, 1)}).variants
+    assert variant.settings.agent == agent
+
+
+def test_numbers_and_layouts_of_one_size_share_a_group():
+    mazes = [np.zeros((4, 4)), np.diag([0, 0, 1, 0])]
+    table = dict(
+        mazes=mazes, goal=[1, 1], learning_rate=[0.1, 0.2], slip=[0, 0.1], discount=[0.5, 0.9]
+    )
+    table |= dict(steps=1000, seeds=2)
+    assert len(make_groups(make_study(table))) == 1
+    assert len(make_groups(make_study(table | {"double": [False, True]}))) == 2
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ({"learning_rat": 0.1}, "Did you mean 'learning_rate'"),
+        ({"agents": {"a": {"hiden": [4]}}}, "Did you mean 'hidden'"),
+        ({"agents": {"a": {"seeds": 4}}}, "whole study"),
+        ({"agents": ["dqn"]}, "must be a table"),
+        ({"steps": "many"}, "steps should be a valid integer"),
+        ({"double": 1}, "double should be a valid boolean"),
+        ({"learning_rate": []}, "learning_rate is an empty list"),
+        ({"mazes": []}, "mazes is an empty list"),
+        ({"mazes": ["classic", "gone.txt"]}, "gone.txt"),
+        ({"slip": [0.1, 0.1]}, "twice"),
+        ({"agent": "pqn", "prioritized": True}, "without replay"),
+        ({"agent": "c51", "advantage": 0.5}, "distribution"),
+        ({"agent": "munchausen", "double": True}, "soft target"),
+        ({"agent": "tabular", "dueling": True}, "table"),
+        ({"agent": "double", "double": False}, "defines the agent"),
+        ({"agent": "double", "target_period": 0}, "same one"),
+        ({"network": "planner"}, "generated"),
+        ({"warmup": 5000, "steps": 5000}, "no step to learn"),
+        ({"buffer_size": 10}, "buffer_size"),
+        ({"steps": 2**50}, "at most"),
+        ({"maze": "generated:2"}, "at least 3"),
+        ({"maze": "generated:300"}, "256 x 256"),
+        ({"format_version": 99}, "newer"),
+    ],
+)
+def test_a_bad_study_names_its_cause(table, cause):
+    with pytest.raises(InputError, match=cause):
+        make_study(table)
+
+
+def test_a_run_that_cannot_fit_is_refused_with_the_estimate():
+    with pytest.raises(InputError, match=r"needs about 3\d.* GB"):
+        make_groups(make_study({"buffer_size": 10**9, "steps": 10**9, "memory_gb": 4}))
