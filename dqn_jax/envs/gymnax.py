@@ -12,6 +12,7 @@ from dqn_jax.envs.protocol import Environment, Outcome
 from dqn_jax.errors import InputError, suggest
 
 INSTALL = "install it with: pip install 'dqn-jax[gymnax]'"
+BINARY = ("-MinAtar", "Pong-misc")  # their images are floats of only 0 and 1; replay keeps bits
 
 
 class Gymnax(Environment):
@@ -25,7 +26,8 @@ class Gymnax(Environment):
         return int(self.env.action_space(self.params).n)
 
     def reset(self, key: jax.Array) -> Any:
-        return _firm(self.env.reset_env(key, self.params))
+        seen, inner = _firm(self.env.reset_env(key, self.params))
+        return seen.astype(bool) if self.env.name.endswith(BINARY) else seen, inner
 
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> tuple[Any, Outcome]:
         seen, inner, reward, terminated, _ = self.env.step_env(key, state[1], action, self.params)
@@ -33,12 +35,21 @@ class Gymnax(Environment):
         outcome = Outcome(
             jnp.float32(reward).reshape(()), *(jnp.bool(f).reshape(()) for f in flags)
         )
-        return jax.tree.map(
-            lambda new, old: jnp.asarray(new, old.dtype), (seen, inner), state
-        ), outcome
+        state = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), (seen, inner), state)
+        return state, outcome
 
     def observe(self, state: Any) -> jax.Array:
         return state[0]
+
+    def encode(self, observations: jax.Array) -> jax.Array:
+        if observations.ndim == 1 and (count := self._observation_count):
+            return jax.nn.one_hot(observations, count, dtype=jnp.float32)
+        return super().encode(observations)
+
+    @property
+    def _observation_count(self) -> int | None:
+        """Where the observation space is discrete."""
+        return getattr(self.env.observation_space(self.params), "n", None)
 
 
 def load_gymnax(name: str, discount: float = 0.99) -> Gymnax:

@@ -79,7 +79,7 @@ class Maze(Environment):
         return jnp.asarray(self.features)
 
     def to_grid(self, values: Any, fill: Any = np.nan) -> np.ndarray:
-        """Lay (cells, ...) out as (rows, columns, ...), top row first; walls and exits get `fill`."""
+        """(cells, ...) as (rows, columns, ...), top row first. Walls and exits get `fill`."""
         values = np.asarray(values)
         grid = np.full(self.shape + values.shape[1:], fill, values.dtype)
         free = ~np.asarray(self.is_exit)

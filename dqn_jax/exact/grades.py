@@ -32,7 +32,7 @@ def grade(maze: Maze, solution: Solution, q: np.ndarray) -> dict[str, np.ndarray
             "optimal_paths": on_path[:, graded].mean(-1)[which],
             "max_q_error": np.abs(error).max(-1),
             "mean_q_error": error.mean(-1),
-            "solved": on_path[:, graded].all(-1)[which] & ~diverged,
+            "solved": on_path[which][:, graded].all(-1) & ~diverged,
             "diverged": diverged,
         }
 

@@ -44,9 +44,7 @@ def solve(maze: Maze) -> Solution:
     model = plain
     if discount > 0 and discount ** distance.max() < 1e-3:
         model = _rescaled(maze, plain, distance, forever)
-    if (
-        discount == 1 and living == 0
-    ):  # tied loops hide the better policy; a slight discount shows it
+    if discount == 1 and living == 0:  # tied loops hide the better policy; a discount shows it
         policy = _iterate(plain._replace(carry=plain.carry * (1 - 1e-6)), policy)[0]
     policy, optimal = _iterate(model, policy)
 
@@ -70,7 +68,7 @@ def _iterate(model: Model, policy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         optimal = q >= (q[cells, best] - margin)[:, None]
         if not (q[cells, best] - q[cells, policy] > margin / 100).any():
             break
-        # A change reaches few cells in one round. Sweeps carry it further at a fraction of the cost.
+        # A change reaches few cells in one round. Sweeps carry it further, and cost less.
         for _ in range(min(math.isqrt(len(cells)) // 2, SWEEPS)):
             q = model.q_values(functools.reduce(np.maximum, q.T))
         policy = np.where(q.max(-1) - q[cells, policy] > margin / 100, q.argmax(-1), policy)

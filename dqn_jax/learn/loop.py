@@ -170,12 +170,11 @@ def _iterate(
 
     env_state, rollout = _scan(act, state.env_state, draws.rollout)
     now = Moment(iteration, progress, env.discount, jax.vmap(env.observe)(env_state), values)
-    carry = state._replace(
-        env_state=env_state, memory=learner.memory.add(state.memory, rollout, now)
-    )
+    memory = learner.memory.add(state.memory, rollout, now)
+    carry = state._replace(env_state=env_state, memory=memory), metrics
     if not learn:
-        return carry, metrics
-    return _scan(partial(_learn, learner, now, draws.noise), (carry, metrics), draws.batches)[0]
+        return carry
+    return _scan(partial(_learn, learner, now, draws.noise), carry, draws.batches)[0]
 
 
 def _learn(

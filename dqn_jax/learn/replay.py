@@ -59,7 +59,7 @@ class Replay(Memory):
         return self.read(state, slots, now), slots
 
     def read(self, state: ReplayState, slots: jax.Array, now: Moment) -> Batch:
-        """The n-step rows that begin at `slots`. They stop at an episode's end or the newest step."""
+        """The n-step rows from `slots` on. They stop at an episode's end or the newest step."""
         rollouts, size, _ = state.words.shape
         words, envs = flatten(state.words), len(now.observation)
         cursor = (now.iteration % rollouts + 1) * size  # one past the newest slot
@@ -79,7 +79,7 @@ class Replay(Memory):
 class PrioritizedReplay(Replay):
     """Rows in proportion to priority^exponent, with importance weights (Schaul et al. 2016).
 
-    The weights' exponent rises from `correction` to 1 over the run; the batch's largest weight is 1.
+    The weights' exponent rises from `correction` to 1 over the run. A batch's largest is 1.
     """
 
     exponent: Any = 0.6

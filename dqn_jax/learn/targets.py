@@ -24,7 +24,7 @@ def q_learning(batch: Batch, q: QValues) -> jax.Array:
 
 
 def double_q(batch: Batch, q: QValues) -> jax.Array:
-    """The online network picks the next action and the target values it (van Hasselt et al. 2016)."""
+    """The online network picks the next action; the target values it (van Hasselt et al. 2016)."""
     return batch.reward + batch.discount * chosen(q.next_target, q.next_online.argmax(-1))
 
 

@@ -85,8 +85,8 @@ def show_results(results: "Results") -> None:
     if summary["diverged"]:
         console.print(f"{summary['diverged']} of {summary['runs']} runs diverged.", style="red")
     console.print(
-        f"Compiled in {summary['compile_seconds']:.1f} s, trained in {summary['train_seconds']:.2f} "
-        f"s. Report: {results.folder / 'report.html'}",
+        f"Compiled in {summary['compile_seconds']:.1f} s, trained in "
+        f"{summary['train_seconds']:.2f} s. Report: {results.folder / 'report.html'}",
         soft_wrap=True,
     )
 

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from dqn_jax.envs import maze_set
@@ -15,7 +16,7 @@ from dqn_jax.study import devices, problems
 from dqn_jax.study.plan import Variant
 from dqn_jax.study.problems import DYNAMICS, Episodes, ManyMazes, OneMaze
 from dqn_jax.study.results import Results
-from dqn_jax.study.settings import GeneratedOptions, MazeOptions, Settings, check
+from dqn_jax.study.settings import Settings, check
 
 
 def evaluate(results: Results, maze: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -23,11 +24,7 @@ def evaluate(results: Results, maze: Any, options: dict[str, Any]) -> dict[str, 
     study, grades = results.study, {}
     array = hasattr(maze, "shape")
     asked = check(Settings, options | {"maze": "array" if array else maze})
-    if unknown := asked.model_fields_set - {
-        "maze",
-        *MazeOptions.model_fields,
-        *GeneratedOptions.model_fields,
-    }:
+    if unknown := asked.model_fields_set - problems.PROBLEM_SETTINGS:
         raise InputError(f"{min(unknown)} is not a maze option")
 
     @functools.cache
@@ -43,7 +40,7 @@ def evaluate(results: Results, maze: Any, options: dict[str, Any]) -> dict[str, 
             learner = variant.learner.replace(env=None)
             q = np.asarray(values(learner, params, mazes.planes, mazes.square))
         else:
-            q = np.asarray(variant.learner.q_values(params, np.arange(mazes.num_cells)))
+            q = np.asarray(variant.learner.q_values(params, jnp.arange(mazes.num_cells)))
         grades[run] = graded.grade(q[None]) | {
             "final_return": graded.conclude(q[None])["final_return"]
         }

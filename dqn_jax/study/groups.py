@@ -30,8 +30,8 @@ class Group:
         seeds = study.options.seeds
         self.study, self.learner = study, jobs[0][0]
         self.runs = (np.array(members)[:, None] * seeds + np.arange(seeds)).ravel()
-        self.measure_one = study.variants[members[0]].problem.measure
-        self.structure = jax.tree.structure(jobs[0])
+        self.measure_one: Callable[..., Any] = study.variants[members[0]].problem.measure
+        self.structure: Any = jax.tree.structure(jobs[0])
         self.leaves = dict(zip(members, map(jax.tree.leaves, jobs), strict=True))
         self.varies = [
             any(other is not first and not np.array_equal(other, first) for other in others)

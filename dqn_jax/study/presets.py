@@ -123,7 +123,7 @@ def _for_options(given: Values, values: Values) -> Values:
     if given.get("n_step", 1) > 1 or "q_lambda" in given:
         tuned |= dict(exploration="epsilon-greedy", epsilon=0.1, epsilon_fraction=0.3)
     if "q_lambda" in given:
-        envs, rollout = given.get("num_envs", values["num_envs"]), given.get("rollout", 8)
+        envs, rollout = (values | given)["num_envs"], given.get("rollout", 8)
         batch = given.get("batch_size", max(envs, 64))
         tuned |= dict(rollout=rollout, batch_size=batch, updates=max(envs * rollout // batch, 1))
         tuned |= dict(optimizer="radam", clip_norm=10.0, warmup=0)

@@ -26,6 +26,7 @@ from dqn_jax.study.settings import GeneratedOptions, MazeOptions, Settings
 
 Grades = dict[str, np.ndarray]
 DYNAMICS = ("slip", "living_reward", "discount", "time_limit")
+PROBLEM_SETTINGS = {"maze", *MazeOptions.model_fields, *GeneratedOptions.model_fields}
 MAX_SET_SQUARES = 2**24  # of all the training mazes, or all the test mazes, together
 MAX_VIEW_SQUARES = 256 * 256  # a planner's time grows with the square of this
 
@@ -188,8 +189,7 @@ def is_one_maze(name: str) -> bool:
 
 def problem_key(settings: Settings) -> str:
     """Equal for the variants that can share one `Problem`."""
-    names = {"maze", *MazeOptions.model_fields, *GeneratedOptions.model_fields}
-    return settings.model_dump_json(include=names)
+    return settings.model_dump_json(include=PROBLEM_SETTINGS)
 
 
 def make_problem(settings: Settings, layouts: Mapping[str, Layout]) -> Problem:

@@ -43,7 +43,8 @@ class Record:
 
         edges = np.array(self.edges[first : first + count + 1])
         updates = np.diff(np.maximum(edges, self.learner.warmup_iterations)) * self.learner.updates
-        new = {"step": np.tile(edges[1:] * self.learner.iteration_steps, (len(self.runs), 1))}
+        steps = edges[1:] * self.learner.iteration_steps
+        new: Arrays = {"step": np.tile(steps, (len(self.runs), 1))}
         for name, total in sums._asdict().items():
             new[name] = total / np.where(updates, updates, np.nan)
         rows = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), measured)

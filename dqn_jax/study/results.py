@@ -48,8 +48,8 @@ class Results:
             with path.open(encoding="utf-8-sig", newline="") as file:
                 header, *rows = csv.reader(file)
             first = header.index("step")
-            table = np.array([[float(cell or "nan") for cell in row[first:]] for row in rows])
-            table = table.reshape(self.summary["runs"], -1, len(header) - first)
+            cells = [[float(cell or "nan") for cell in row[first:]] for row in rows]
+            table = np.array(cells).reshape(self.summary["runs"], -1, len(header) - first)
         columns = dict(zip(header[first:], np.moveaxis(table, -1, 0), strict=True))
         return {
             n: np.nan_to_num(x).astype(KINDS[n]) if n in KINDS else x for n, x in columns.items()

@@ -55,8 +55,9 @@ class Runner:
             saved.append(notes := self.running[0])
             size = study.variant(int(notes["runs"][0])).learner.iteration_steps
             earlier += len(notes["runs"]) * int(notes["iteration"]) * size
-        seconds = np.max([[0, 0, 0], *(wave["seconds"] for wave in saved)], axis=0).tolist()
-        self.timings = Timings(*seconds, resumed_from_step=earlier // study.runs)
+        seconds = np.max([np.zeros(3), *(wave["seconds"] for wave in saved)], axis=0).tolist()
+        self.timings = Timings(*seconds)
+        self.timings.resumed_from_step = earlier // study.runs
 
     def run(self, groups: list[Group]) -> Timings:
         with self._catching_signals():
@@ -122,14 +123,14 @@ class Runner:
         if not self.running or self.running[0]["runs"][0] != record.runs[0]:
             return 0, group.init(*inputs)
         (notes, leaves), self.running = self.running, None
-        expected, structure = jax.tree.flatten(group.carry)
+        expected = jax.tree.leaves(group.carry)
         if [(x.shape[1:], x.dtype) for x in leaves] != [(x.shape[1:], x.dtype) for x in expected]:
             raise InputError(
                 "the checkpoint's arrays do not have the shapes that config.toml gives"
             )
         record.restore(notes)
         rows = np.resize(np.arange(len(record.runs)), size)
-        carry = structure.unflatten([leaf[rows] for leaf in leaves])
+        carry = jax.tree.unflatten(jax.tree.structure(group.carry), [leaf[rows] for leaf in leaves])
         return int(notes["iteration"]), group.place(carry, RUNS)
 
     def _agree(self, iterations: int, seconds: float) -> tuple[bool, int]:

@@ -63,7 +63,7 @@ class GeneratedOptions(Checked):
 
 
 class LearnerOptions(Checked):
-    """Learner options. The defaults follow from the agent and the maze; config.toml records them."""
+    """Learner options. Defaults follow from the agent and the maze; config.toml records them."""
 
     agent: Agent = _about("a named set of the options below; auto picks one from the maze", "auto")
     steps: Annotated[int, Field(ge=1)] | None = _about("environment steps per run")

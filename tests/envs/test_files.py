@@ -12,7 +12,8 @@ SAMPLES = {
     "spaces": "S #  \n #  X\n   G \n",
     "csv": "S,0,1,0,0\n0,1,0,0,X\n0,0,0,G,0\n",
     "lake": "SFFFF\nFHFFH\nFFFGF\n",
-    "thin": "o---o---o---o---o---o\n| G     |            \no---o   o   o   o   o\n| S                 |\n"
+    "thin": "o---o---o---o---o---o\n| G     |            \n"
+    "o---o   o   o   o   o\n| S                 |\n"
     "o   o   o   o   o---o\n|               | X |\no---o---o---o---o---o\n",
 }
 SAVED = {

@@ -43,6 +43,27 @@ def test_replay_keeps_images_as_bits(gymnax):
     assert state.memory.words.shape[-1] == 2 + 2 * -(-10 * 10 * 4 // 32)
 
 
+@pytest.mark.parametrize("name", ["Breakout-MinAtar", "Seaquest-MinAtar", "Pong-misc"])
+def test_bits_lose_nothing_of_an_image(gymnax, name):
+    env = dqn_jax.load_gymnax(name)
+
+    def play(state, key):
+        action = jax.random.randint(key, (), 0, env.num_actions)
+        original = env.env.step_env(key, state[1], action, env.params)[0]
+        state, _ = env.step(key, state, action)
+        return state, (env.observe(state), original)
+
+    keys = jax.random.split(jax.random.key(0), 200)
+    kept, original = jax.lax.scan(play, env.reset(keys[0]), keys)[1]
+    assert kept.dtype == bool
+    np.testing.assert_array_equal(env.encode(kept), original)
+
+
+def test_a_discrete_observation_is_one_hot(gymnax):
+    inputs = dqn_jax.load_gymnax("FrozenLake-misc").encode(np.array([0, 5]))
+    np.testing.assert_array_equal(inputs, np.eye(16)[[0, 5]])
+
+
 def test_cartpole_improves(gymnax, command):
     result = command("train", "gymnax:CartPole-v1", "--seeds", 2, "--steps", 100_000, "--points", 2)
     assert min(result["final_return"]) > 60  # random actions last about 22 steps

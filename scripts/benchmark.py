@@ -1,0 +1,140 @@
+"""Time dqn_jax through each of its interfaces, in turn with rejax where that can do the work.
+
+Every repeat is a fresh process with no compilation cache. The table shows medians.
+docs/performance.md says how to set up the peer, and what the columns mean.
+"""
+
+import argparse
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+# This process only prepares mazes: an accelerator stays free for the ones that it starts.
+CHILD_ENV = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+import jax  # noqa: E402
+import numpy as np  # noqa: E402
+from workloads import CASES, REFERENCE, Case  # noqa: E402
+
+import dqn_jax  # noqa: E402
+from dqn_jax.envs.maze import SIDEWAYS  # noqa: E402
+from dqn_jax.envs.maze_set import to_layout  # noqa: E402
+
+HERE = Path(__file__).parent
+HEADER = "| case | start-up s | compile s | work s | steps/s | MB | arithmetic | rejax s | ratio |"
+
+
+def measure(*line, **env):
+    """The JSON that a process prints, with its wall time and peak memory."""
+    began = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=errors, env=CHILD_ENV | env)
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            errors.seek(0)
+            raise RuntimeError(errors.read().strip().splitlines()[-1])
+    result = json.loads(output.splitlines()[-1])
+    peak = result.get("device_bytes") or usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return result | {"wall": time.perf_counter() - began, "bytes": peak}
+
+
+def ours(interface, settings, folder):
+    if interface != "command":
+        return measure(sys.executable, HERE / "interfaces.py", interface, json.dumps(settings))
+    line = ["train", settings["maze"], "--json", "--out", tempfile.mkdtemp(dir=folder)]
+    for name, value in settings.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            line.append(f"--{flag}" if value else f"--no-{flag}")
+        elif name != "maze":
+            line += [f"--{flag}", *map(str, np.atleast_1d(value))]
+    steps = settings["seeds"] * settings["steps"]
+    return measure(sys.executable, "-m", "dqn_jax", *line) | {"steps": steps}
+
+
+def rejax(python, settings, folder):
+    work = settings | {"discount": 0.99}
+    if not settings["maze"].startswith("gymnax:"):
+        maze = dqn_jax.load_maze(settings["maze"])
+        names = ("features", "slip", "terminal", "next_cell", "reward")
+        tables = {name: getattr(maze, name) for name in names}
+        starts, path = maze.starts[: maze.num_starts], folder / "maze.npz"
+        np.savez(path, time_limit=50, starts=starts, sideways=SIDEWAYS, **tables)
+        work |= {"maze": str(path), "discount": float(maze.discount)}
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return measure(python, HERE / "rejax_peer.py", json.dumps(work), JAX_NUM_CPU_DEVICES=str(cores))
+
+
+@functools.cache
+def maze_file(name, folder):
+    if not name.startswith("perfect:"):
+        return name
+    shape = tuple(map(int, name.removeprefix("perfect:").split("x")))
+    grid = jax.jit(lambda key: dqn_jax.generate(key, shape, ["perfect"]))(jax.random.key(0))
+    (path := folder / name.replace(":", "-")).write_text("\n".join(to_layout(grid).rows))
+    return str(path)
+
+
+def row(case, options, rate, folder):
+    settings = case.settings | {"maze": maze_file(case.settings["maze"], folder)}
+    own, peer = [], []
+    for _ in range(options.repeats):
+        own.append(ours(case.interface, settings, folder))
+        if case.peer and options.peer:
+            peer.append(rejax(options.peer, settings, folder))
+
+    def median(name, results=own):
+        return np.median([result.get(name, np.nan) for result in results]) if results else np.nan
+
+    compiling, work = median("compile_seconds"), median("train_seconds")
+    theirs = median("train_seconds", peer)
+    cells = [
+        f"{median('wall') - compiling - work:.1f}",
+        f"{compiling:.1f}",
+        f"{work:.3g}",
+        f"{median('steps') / work / 1e6:.3g}M",
+        f"{median('bytes') / 1e6:.0f}",
+        f"{median('operations') / work / rate:.0%}",
+        f"{theirs:.3g}",
+        f"{theirs / work:.1f}x",
+    ]
+    return ["" if "nan" in cell else cell for cell in cells]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"beginnings of any of: {', '.join(CASES)}")
+    parser.add_argument("--peer", metavar="PYTHON", help="the Python of an environment with rejax")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--maze", metavar="FILE", help="the reference workload on this maze")
+    options = parser.parse_args()
+    wanted = tuple(options.cases or ([] if options.maze else [""]))
+    cases = {name: case for name, case in CASES.items() if name.startswith(wanted)}
+    if options.maze:
+        cases[Path(options.maze).name] = Case("run", REFERENCE | {"maze": options.maze}, peer=True)
+    if not cases:
+        parser.error("no case has such a name")
+
+    machine = ours("arithmetic", {}, None)
+    print(f"{machine['device']}: {machine['rate'] / 1e9:,.0f} GFLOP/s on a large float32 product\n")
+    print(HEADER, "|---|" + "--:|" * 8, sep="\n")
+    failures = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for name, case in cases.items():
+            try:
+                cells = row(case, options, machine["rate"], Path(folder))
+            except RuntimeError as error:
+                cells, failures = [f"failed: {error}"], failures + 1
+            print("|", " | ".join([name, *cells]), "|", flush=True)
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
