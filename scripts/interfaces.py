@@ -121,7 +121,7 @@ def _work(learner, runs):
     state = jax.eval_shape(dqn_jax.init, jax.random.key(0), learner)
     kernels = [leaf.size for leaf in jax.tree.leaves(state.params) if leaf.ndim == 2]
     image = jax.eval_shape(jax.vmap(learner.env.observe), state.env_state).shape[1:]
-    if len(image) == 3:  # the first kernel is applied to each window
+    if len(image) == 3 and learner.network.filters:  # the first kernel is applied to each window
         kernels[0] *= (image[0] - 2) * (image[1] - 2)
     # A pass costs 2 operations a weight; a gradient costs two passes, and the target one.
     rows = 4 * learner.memory.batch_size + learner.num_envs

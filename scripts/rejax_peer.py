@@ -8,6 +8,7 @@ import json
 import sys
 import time
 
+import flax.linen as nn
 import gymnax
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from flax import struct
 from gymnax.environments import spaces
 from gymnax.wrappers.compat import LegacyStepAPIWrapper
 from rejax import DQN
+from rejax.networks import DiscreteQNetwork, EpsilonGreedyPolicy
 
 
 class MazeParams(struct.PyTreeNode):
@@ -54,6 +56,17 @@ class Maze:
         return tables["features"][state[0]], state, tables["reward"][cell, move], done, {}
 
 
+class Convolutional(DiscreteQNetwork):
+    """Our network for images, from Flax's layers: rejax has only one for flat observations."""
+
+    @nn.compact
+    def __call__(self, image):
+        x = nn.relu(nn.Conv(16, (3, 3), padding="VALID")(image)).reshape(len(image), -1)
+        for width in self.hidden_layer_sizes:
+            x = nn.relu(nn.Dense(width)(x))
+        return nn.Dense(self.action_dim)(x)
+
+
 def main(work):
     if work["maze"].startswith("gymnax:"):
         env, params = gymnax.make(work["maze"].removeprefix("gymnax:"))
@@ -65,7 +78,6 @@ def main(work):
     agent = DQN.create(
         env=env,
         env_params=params,
-        agent_kwargs={"activation": "relu"},
         ddqn=False,
         total_timesteps=work["steps"],
         eval_freq=work["steps"],
@@ -82,6 +94,9 @@ def main(work):
         eps_end=work["epsilon"],
         exploration_fraction=work["epsilon_fraction"],
     )
+    network = Convolutional if work.get("network") == "conv" else DiscreteQNetwork
+    sizes = dict(hidden_layer_sizes=tuple(work["hidden"]), action_dim=env.action_space(params).n)
+    agent = agent.replace(agent=EpsilonGreedyPolicy(network)(activation=nn.relu, **sizes))
     quiet = agent.replace(eval_callback=lambda *_: 0)
     count = max(n for n in range(1, jax.device_count() + 1) if work["seeds"] % n == 0)
     mesh = jax.sharding.Mesh(jax.devices()[:count], ("runs",))

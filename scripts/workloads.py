@@ -18,7 +18,7 @@ PLAIN = dict(
     exploration="epsilon-greedy", epsilon=0.1, epsilon_fraction=0.5,
 )  # fmt: skip
 REFERENCE = PLAIN | dict(maze="classic", encoding="xy")
-BREAKOUT = PLAIN | dict(maze="gymnax:Breakout-MinAtar", hidden=[128], seeds=8)
+BREAKOUT = PLAIN | dict(maze="gymnax:Breakout-MinAtar", seeds=8)
 
 
 def _agent(name: str) -> dict[str, Any]:
@@ -58,7 +58,10 @@ CASES = {
     **{f"agents/{name}": Case("run", _agent(name)) for name in AGENTS},
     "generated": Case("run", dict(maze="generated:15", seeds=2, steps=2_256_000, points=1)),
     "gymnax/cartpole": Case("run", PLAIN | dict(maze="gymnax:CartPole-v1"), peer=True),
-    "gymnax/breakout": Case("run", BREAKOUT, peer=True),
+    "gymnax/breakout-mlp": Case("run", BREAKOUT | dict(network="mlp"), peer=True),
+    "gymnax/breakout-conv": Case(
+        "run", BREAKOUT | dict(network="conv", hidden=[128], steps=16_000), peer=True
+    ),
     "solve/8191": Case("solve", dict(maze="perfect:127x127")),
     "solve/8191-slip": Case("solve", dict(maze="perfect:127x127", slip=0.2)),
 }

@@ -20,10 +20,10 @@ def _forward(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> tuple[jax.Arra
 
 
 def _backward(saved: tuple, gradient: jax.Array) -> tuple[jax.Array, ...]:
-    # XLA's fast CPU product takes no transposed left operand, so the narrower one is copied out.
+    # XLA's fast CPU product takes no transposed left operand, so one is copied out.
     x, kernel = saved
     copied = jax.lax.optimization_barrier
-    if gradient.shape[1] < x.shape[1]:
+    if gradient.size + kernel.size < x.size or gradient.shape[1] < min(x.shape[1], 8):
         of_kernel = copied(_product(copied(gradient.T), x)).T
     else:
         of_kernel = _product(copied(x.T), gradient)

@@ -9,8 +9,6 @@ import jax.numpy as jnp
 from dqn_jax.envs.protocol import lookup
 from dqn_jax.learn.affine import affine
 
-FILTERS = 16
-
 
 class Table(nn.Module):
     """One stored value per cell and action."""
@@ -52,8 +50,8 @@ class QNetwork(nn.Module):
     """ReLU layers, then one output per action, or `atoms` of them.
 
     Input is (rows, features); or (rows,) indices below `one_hot`; or (rows, height, width,
-    channels), which passes through one 3x3 convolution first. The last layer starts at zero.
-    With `noisy`, all layers have noise but the one that reads the input, as in the paper.
+    channels), which passes through one 3x3 convolution first, unless `filters` is 0. The last layer
+    starts at zero. With `noisy`, all layers have noise but the first, as in the paper.
     """
 
     num_actions: int
@@ -63,6 +61,7 @@ class QNetwork(nn.Module):
     noisy: float = 0.0  # sigma_0 of the noisy layers; 0 is none
     atoms: int | None = None
     one_hot: int | None = None
+    filters: int = 16
 
     @nn.compact
     def __call__(self, x: jax.Array, noise: jax.Array | None = None) -> jax.Array:
@@ -80,8 +79,8 @@ class QNetwork(nn.Module):
         if self.one_hot:
             shape = (self.one_hot, widths.pop(0))
             x = activate(lookup(self.param("embedding", _unit_uniform, shape), x))
-        elif x.ndim == 4:
-            x = activate(Linear(FILTERS)(patches(x)))
+        elif x.ndim == 4 and self.filters:
+            x = activate(Linear(self.filters)(patches(x)))
         elif widths:
             x = activate(Linear(widths.pop(0))(x.reshape(len(x), -1)))
         x = x.reshape(len(x), -1)

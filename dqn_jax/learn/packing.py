@@ -33,14 +33,16 @@ def unpack(words: jax.Array, like: Any) -> Transition:
 def _to_words(array: jax.Array) -> jax.Array:
     array = array.reshape(len(array), -1)
     if array.dtype == bool:
-        array = jnp.packbits(array, axis=1)
+        array = jnp.packbits(array, axis=1, bitorder="little")
     per_word = max(4 // array.dtype.itemsize, 1)
     return jnp.pad(array, ((0, 0), (0, -array.shape[1] % per_word))).view(jnp.uint32)
 
 
 def _from_words(words: jax.Array, like: Any) -> jax.Array:
     if like.dtype == bool:
-        array = jnp.unpackbits(words.view(jnp.uint8), axis=1).astype(bool)
+        # A word at a time, into a buffer. `unpackbits` would fuse into a loop over single bits.
+        bits = words[:, :, None] >> jnp.arange(32, dtype=jnp.uint32) & 1 != 0
+        array = jax.lax.optimization_barrier(bits).reshape(len(words), -1)
     else:
         array = words.view(like.dtype)
     return array[:, : math.prod(like.shape[1:])].reshape(len(words), *like.shape[1:])

@@ -4,6 +4,7 @@ from typing import Any
 
 import optax
 
+from dqn_jax.envs.maze_set import MazeSet
 from dqn_jax.envs.protocol import Environment
 from dqn_jax.learn import exploration, losses, memory, replay, targets
 from dqn_jax.learn.learner import Learner
@@ -20,7 +21,7 @@ def assemble(settings: Settings, env: Environment) -> Learner:
     cells = 0 if inputs is None else len(inputs)
     return Learner(
         env=env,
-        network=_network(settings, env.num_actions, cells),
+        network=_network(settings, env, cells),
         head=_head(settings),
         memory=_memory(settings, env.num_actions, cells),
         exploration=_exploration(settings),
@@ -32,15 +33,15 @@ def assemble(settings: Settings, env: Environment) -> Learner:
     )
 
 
-def _network(s: Any, actions: int, cells: int) -> Any:
+def _network(s: Any, env: Environment, cells: int) -> Any:
     if s.agent == "tabular":
-        return Table(cells, actions)
-    if s.network != "mlp":
+        return Table(cells, env.num_actions)
+    if isinstance(env, MazeSet):
         return Planner() if s.network == "planner" else Convolutional(tuple(s.hidden))
     one_hot = cells if s.encoding == "one-hot" else None
-    return QNetwork(
-        actions, tuple(s.hidden), s.layer_norm, s.dueling, s.noise_sigma or 0.0, s.atoms, one_hot
-    )
+    options = s.layer_norm, s.dueling, s.noise_sigma or 0.0, s.atoms, one_hot
+    network = QNetwork(env.num_actions, tuple(s.hidden), *options)
+    return network if s.network == "conv" else network.clone(filters=0)
 
 
 def _head(s: Any) -> losses.Head:

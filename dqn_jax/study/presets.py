@@ -109,7 +109,8 @@ def for_gymnax(given: Values, image: bool) -> Values:
     values |= dict(num_envs=32, batch_size=64, buffer_size=131_072, epsilon_fraction=0.2)
     values |= dict(hidden=[64, 64], steps=500_000, learning_rate=3e-3, decay=0.1)
     if image:
-        values |= dict(hidden=[128], steps=1_000_000, learning_rate=1e-3, target_period=50)
+        values |= dict(network="conv", hidden=[128], steps=1_000_000)
+        values |= dict(learning_rate=1e-3, target_period=50)
     if given.get("head") == "quantile":  # among a maze's small returns, this would bias the mean
         values |= dict(huber=1.0)
     values |= _for_options(given, values)

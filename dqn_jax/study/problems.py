@@ -35,6 +35,7 @@ class Problem:
     """`measure` runs on the device beside training; `grade` turns its result into figures."""
 
     cells: int | None = None  # of a single maze
+    networks: tuple[str, ...] = ("mlp",)  # those that can take its observations
     resolved: presets.Values  # the problem's own settings, with their defaults filled in
 
     def defaults(self, given: presets.Values) -> presets.Values:
@@ -110,6 +111,8 @@ class OneMaze(Problem):
 class ManyMazes(Problem):
     """Generated mazes, graded on unseen ones and on as many of those trained on."""
 
+    networks = ("planner", "conv")
+
     def __init__(self, settings: Settings) -> None:
         given = settings.model_dump(include=set(GeneratedOptions.model_fields), exclude_none=True)
         self.options = settings.model_dump(include=set(DYNAMICS))
@@ -156,10 +159,11 @@ class Episodes(Problem):
         discount = 0.99 if settings.discount is None else settings.discount
         self.env = load_gymnax(settings.maze.removeprefix("gymnax:"), discount)
         self.resolved = {"discount": discount}
+        seen = jax.eval_shape(lambda: self.env.observe(self.env.reset(jax.random.key(0))))
+        self.networks = ("conv", "mlp") if seen.ndim == 3 else ("mlp",)
 
     def defaults(self, given: presets.Values) -> presets.Values:
-        seen = jax.eval_shape(lambda: self.env.observe(self.env.reset(jax.random.key(0))))
-        return presets.for_gymnax(given, image=seen.ndim == 3)
+        return presets.for_gymnax(given, image="conv" in self.networks)
 
     def environment(self, settings: Settings) -> Environment:
         return self.env

@@ -37,8 +37,11 @@ def inapplicable(values: Values, problem: Problem) -> Reasons:
 
 def _for_problem(values: Values, problem: Problem) -> Reasons:
     generated = isinstance(problem, ManyMazes)
-    if generated == (values["network"] == "mlp"):
-        raise InputError("generated mazes take the networks planner and conv, and only they do")
+    if values["network"] not in problem.networks:
+        raise InputError(
+            f"the network {values['network']!r} does not fit here: mlp takes a cell or a gymnax "
+            "observation, conv an image or generated:SIZE, and planner generated:SIZE"
+        )
     if not isinstance(problem, OneMaze):
         if values["agent"] in ("tabular", "stored-target"):
             raise InputError(f"the agent {values['agent']!r} keeps a table of one maze's cells")

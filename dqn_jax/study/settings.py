@@ -83,7 +83,7 @@ class LearnerOptions(Checked):
     temperature: Positive | None = _about("of softmax exploration")
 
     network: Literal["mlp", "planner", "conv"] | None = _about(
-        "planner and conv see whole mazes, and need generated:SIZE"
+        "conv is for images and generated:SIZE, planner for generated:SIZE"
     )
     hidden: list[Count] | None = _about("widths of the hidden layers")
     encoding: Literal["xy", "one-hot", "fourier"] | None = _about("what the network sees of a cell")
