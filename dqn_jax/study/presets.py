@@ -69,6 +69,8 @@ def for_maze(given: Values, maze: Maze) -> Values:
     if cells <= TINY:  # sampling noise decides close actions, so the rate must end very low
         values |= dict(encoding="xy", hidden=[32, 32], learning_rate=1e-2, decay=1e-3)
         values |= dict(batch_size=256, steps=1_024_000 if maze.discount <= 0.9 else 4_096_000)
+        if "q_lambda" in given:  # without replay, a step is learned from only once
+            values["steps"] *= 2
     else:  # a higher rate or a shorter period lets the maximum feed on the errors of the fit
         values |= dict(encoding="fourier", hidden=[64, 64], learning_rate=1e-3, decay=0.03)
         values |= dict(batch_size=1024, target_period=25)
