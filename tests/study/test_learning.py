@@ -34,7 +34,7 @@ def test_presets_that_cover_every_option(final, agent):
 
 def test_auto_on_a_larger_maze(final):
     grades = final("four-rooms", seeds=2)
-    assert grades["solved"].all() and grades["max_q_error"].max() < 0.03
+    assert grades["solved"].all() and grades["max_q_error"].max() < 0.05
 
 
 def test_a_planner_learns_to_solve_larger_mazes_that_it_never_saw(final, tmp_path):

@@ -79,7 +79,7 @@ def test_numbers_and_layouts_of_one_size_share_a_group():
         ({"slip": [0.1, 0.1]}, "twice"),
         ({"agent": "pqn", "prioritized": True}, "without replay"),
         ({"agent": "c51", "advantage": 0.5}, "distribution"),
-        ({"agent": "munchausen", "double": True}, "soft target"),
+        ({"agent": "munchausen", "double": True}, "takes no maximum"),
         ({"agent": "tabular", "dueling": True}, "table"),
         ({"agent": "double", "double": False}, "defines the agent"),
         ({"agent": "double", "target_period": 0}, "same one"),
