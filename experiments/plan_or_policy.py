@@ -1,6 +1,6 @@
 """Is a plan enough? The best path without slip, replayed blindly with slip, against a policy.
 
-Prints, for each living reward of the 4x3 maze, the optimal policy and what both earn from the start.
+For each living reward of the 4x3 maze: the optimal policy, and what both earn from the start.
 """
 
 import jax

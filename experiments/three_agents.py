@@ -1,4 +1,4 @@
-"""How close do a table, stored targets and DQN come to Q* of the 4x3 maze, with slip and without?"""
+"""How close do a table, stored targets and DQN come to Q* of the 4x3 maze?"""
 
 import numpy as np
 

@@ -53,6 +53,21 @@ def test_compare_prints_a_ranking(command):
     assert text.index("long") < text.index("short") and len(list(Path("runs").iterdir())) == 1
 
 
+def test_each_problem_has_its_own_ranking_and_evaluate_knows_its_maze(command):
+    Path("study").mkdir()
+    Path("study/m.txt").write_text("S..G\n.##X\n....")
+    Path("study/s.toml").write_text(
+        'mazes = ["classic", {maze = "m.txt", slip = 0}, {maze = "m.txt", slip = 0.4}]\n'
+        'seeds = 2\nsteps = 20_000\nagent = "tabular"\ndiscount = 0.8\n'
+    )
+    result = command("compare", "study/s.toml", "--out", "run")
+    assert result["ranking"] == {"classic": [0], "m.txt, slip=0.0": [1], "m.txt, slip=0.4": [2]}
+    for name in ("m.txt", "./study/m.txt"):
+        grades = command("evaluate", "run", name)
+        assert grades["run"] == [2, 3, 4, 5]
+        assert grades["final_return"] == result["final_return"][2:]
+
+
 def test_infinite_regret_is_null_and_unsolved(command):
     row = command("train", "cliff", *QUICK, "--steps", 1)["variants"][0]
     assert row["regret"] == {"value": None, "interval": None} and row["solved"]["value"] == 0

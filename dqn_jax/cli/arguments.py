@@ -94,4 +94,4 @@ def cell(text: str) -> list[int]:
 
 def integer(text: str) -> int:
     """Also in the form 1e6."""
-    return int(float(text)) if re.fullmatch(r"\d(\.\d)?e[1-9]|\d+e\d", text) else int(text)
+    return int(float(text)) if "e" in text and float(text).is_integer() else int(text)

@@ -38,11 +38,13 @@ def load_layout(
     folder: Path = Path(),
 ) -> Layout:
     """What `source` draws. A relative path starts from `folder`."""
+    if isinstance(source, Maze):
+        raise InputError("give the maze's name, file or array and its options, not a loaded Maze")
     if not isinstance(source, str | os.PathLike):
         return formats.from_array(source, legend)
     if isinstance(source, str) and source in CATALOG:
         return CATALOG[source]
-    path = folder / Path(source).expanduser()
+    path = folder / os.path.expanduser(source)
     if not path.exists():
         raise InputError(
             f"no maze file {str(path)!r}, and no such maze in the catalog "

@@ -68,7 +68,7 @@ def parse_legend(legend: str | Mapping[str, str]) -> Legend:
     """From "wall=%,start=P", or a mapping like it."""
     pairs: Any = legend.items() if isinstance(legend, Mapping) else []
     if isinstance(legend, str):
-        pairs = [part.partition("=")[::2] for part in re.split(r",\s*(?=\w+=)", legend)]
+        pairs = [part.partition("=")[::2] for part in re.split(r"[,;\s]\s*(?=\w+=)", legend)]
     symbols: Legend = {}
     for kind, named in pairs:
         if kind not in KINDS or not named:
@@ -76,7 +76,7 @@ def parse_legend(legend: str | Mapping[str, str]) -> Legend:
                 f"the legend's {kind!r} is not of the form KIND=CHARACTERS, with a kind among "
                 f"{', '.join(KINDS)}.{'' if kind in KINDS else suggest(kind, KINDS)}"
             )
-        for symbol in [named] if re.fullmatch(r"-\d+", named) else [named, *named]:
+        for symbol in [named] if re.fullmatch(r"-?\d+", named) else [named, *named]:
             if symbols.setdefault(symbol, KINDS[kind]) != KINDS[kind]:
                 raise InputError(f"the legend gives {symbol!r} two meanings")
     return symbols
@@ -108,16 +108,33 @@ def _detect(lines: list[str], legend: Legend) -> str:
     # A space or a blank line is floor, so a drawing that was only spaced out would be another maze.
     if len(lines) > 3 and not any(lines[1::2]):
         raise InputError("every second line is blank; remove them, or give --format block")
-    if "." in used and len(top) > 3 and not any(line[1::2].strip() for line in lines):
-        raise InputError("every second column is blank; remove them, or give --format block")
+    marked = {n for line in lines[:64] for n, symbol in enumerate(line) if symbol != " "}
+    if len(top.split()) > 2 and np.gcd.reduce(np.diff(sorted(marked))) > 1:
+        raise InputError(
+            "blank columns stand between all the squares; remove them, or give --format block"
+        )
+    indents = [len(line) - len(line.lstrip()) for line in lines]
+    if (
+        len(lines) > 2
+        and sum(map(bool, indents)) == 1
+        and len({len(x.strip()) for x in lines}) == 1
+    ):
+        raise InputError(
+            f"only row {np.argmax(indents) + 1} of the grid begins with a space; remove it, or "
+            "give --format block"
+        )
     return "block"
 
 
 def _block(text: Text, legend: Legend) -> Layout:
     dotted = legend.get(".", FLOOR) == FLOOR and any("." in line for line in text.lines)
-    if dotted and not any(" " in line.strip() for line in text.lines) and _even_indent(text.lines):
+    dotted = dotted and not any(" " in line.strip() for line in text.lines)
+    walls = {symbol for symbol, kind in (BLOCK | legend).items() if kind == WALL}
+    walled = all(line[-1:] in walls for line in text.lines)
+    boxed = walled and all(line.lstrip()[0] in walls for line in text.lines)
+    boxed = boxed and len(set(map(len, text.lines))) == 1
+    if (dotted or boxed) and _even_indent(text.lines):  # the indent is no part of the maze
         return Layout(_letters(text, BLOCK, legend))
-    walled = all((BLOCK | legend).get(line[-1:]) == WALL for line in text.lines)
     text = text if walled else _with_saved_spaces(text)
     columns = max(map(len, text.lines))
     if text.size and not walled:  # the last columns may have been spaces, and stripped
@@ -209,7 +226,7 @@ def _thin(text: Text, legend: Legend) -> Layout:
 
 
 def _letters(text: Text, table: Legend, legend: Legend) -> tuple[str, ...]:
-    """A grid of one character a square, in which a space means nothing."""
+    """A grid of one character a square, without the spaces around its lines."""
     grid = characters(_rectangle(text, [line.strip() for line in text.lines]))
     indent = len(text.lines[0]) - len(text.lines[0].lstrip())
     return _translate(grid, table, legend, lambda r, c: (text.first + r, indent + c + 1))
@@ -253,9 +270,11 @@ def _translate(
     result = "".join(map(known.__getitem__, symbols))
     if (place := result.find("?")) >= 0:
         line, column = where(*divmod(place, grid.shape[1]))
+        if not str(symbols[place]).strip():
+            raise InputError(f"the square at line {line}, column {column} is blank; fill it in")
         raise InputError(
             f"unknown character {symbols[place]!r} at line {line}, column {column}; say what it "
-            f"means with --legend, such as --legend 'wall={str(symbols[place]).strip() or '%'}' "
+            f"means with --legend, such as --legend 'wall={str(symbols[place]).strip()}' "
             f"(the kinds are {', '.join(KINDS)})"
         )
     return tuple(result[n : n + grid.shape[1]] for n in range(0, len(result), grid.shape[1]))

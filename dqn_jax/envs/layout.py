@@ -57,6 +57,8 @@ def build_maze(
     living_reward = layout.living_reward if living_reward is None else living_reward
     discount = layout.discount if discount is None else discount
     check_dynamics(slip, living_reward, discount)
+    if time_limit is not None and time_limit < 1:
+        raise InputError(f"time_limit must be at least 1, not {time_limit}")
     grid = _with_markers(characters(layout.rows), start, goal)
 
     row, column = np.nonzero((grid != WALL) & (grid != CLIFF))
@@ -152,6 +154,8 @@ def _with_markers(
     for name, marker, place in given:
         if place is None:
             continue
+        if np.shape(place) != (2,) or np.asarray(place).dtype.kind not in "iu":
+            raise InputError(f"the {name} is two whole numbers, (column, row), not {place!r}")
         x1, x2 = place
         if not (1 <= x1 <= columns and 1 <= x2 <= rows):
             raise InputError(

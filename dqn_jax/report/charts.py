@@ -1,4 +1,4 @@
-"""Curves, the ranking, and sensitivity to swept values, for one maze of a study."""
+"""Curves, the ranking, and sensitivity to swept values, for one problem of a study."""
 
 import textwrap
 from typing import Any
@@ -34,7 +34,8 @@ def curves(results: Results, numbers: list[int]) -> Figure:
         for number in numbers:
             runs, style = slice(number * seeds, (number + 1) * seeds), _style(rows, number)
             steps = results.metrics["step"][runs][0]
-            points = [statistics.mean(column) for column in results.metrics[name][runs].T]
+            lowest = -np.inf if name == "return" else 0
+            points = [statistics.mean(column, lowest) for column in results.metrics[name][runs].T]
             mean, (low, high) = _with_intervals(points)
             axes.plot(steps, mean, markersize=3, **style)
             axes.fill_between(steps, low, high, color=style["color"], alpha=0.18, linewidth=0)
@@ -78,7 +79,7 @@ def sensitivity(results: Results, numbers: list[int], key: str) -> Figure | None
 
     for best in numbers:
         line = [row for row in rows if without_key(row) == without_key(rows[best])]
-        if len(line) > 1:
+        if len(line) > 1 and line[0]["problem"] == rows[best]["problem"]:  # drawn only once
             lines[best] = line
     if not lines:
         return None

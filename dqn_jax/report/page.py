@@ -30,20 +30,20 @@ DPI = 120
 
 def write_report(results: Results, pdf: bool) -> Path:
     summary, sections = results.summary, []
-    for place, (maze, numbers) in enumerate(summary["ranking"].items(), 1):
-        name = re.sub(r"[^\w-]+", "-", Path(maze).stem)[:60]
+    for place, (problem, numbers) in enumerate(summary["ranking"].items(), 1):
+        name = re.sub(r"[^\w-]+", "-", Path(problem).name)[:60].strip("-")
         suffix = f"-{place}-{name}" if len(summary["ranking"]) > 1 else ""
         with matplotlib.rc_context(STYLE):
             pictures = [
                 (caption, _save(figure, results.folder, name + suffix, pdf))
                 for name, caption, figure in _figures(results, numbers)
             ]
-        everything = [n for n, row in enumerate(summary["variants"]) if row["maze"] == maze]
+        everything = [n for n, row in enumerate(summary["variants"]) if row["problem"] == problem]
         sections.append({
-            "maze": maze,
+            "problem": problem,
             "ranking": tables.variants(summary, numbers),
             "all": tables.variants(summary, everything) if len(everything) > len(numbers) else None,
-            "comparisons": tables.comparisons(summary, maze),
+            "comparisons": tables.comparisons(summary, problem),
             "pictures": pictures,
             "settings": _settings([results.config["variants"][n] for n in numbers]),
         })  # fmt: skip

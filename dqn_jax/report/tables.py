@@ -33,7 +33,7 @@ def estimate(figure: Row, digits: int = 3) -> str:
 
 def setting_of(row: Row, rows: Iterable[Row]) -> str:
     """The swept values that tell `row` from the other variants of its label."""
-    others = [r["swept"] for r in rows if (r["maze"], r["label"]) == (row["maze"], row["label"])]
+    others = [r["swept"] for r in rows if all(r[key] == row[key] for key in ("problem", "label"))]
     varied = [name for name, value in row["swept"].items() if any(o[name] != value for o in others)]
     return ", ".join(f"{name}={row['swept'][name]}" for name in varied)
 
@@ -67,7 +67,7 @@ def grades(row: Row) -> dict[str, str]:
 
 
 def variants(summary: Row, numbers: Iterable[int], columns: int | None = None) -> Table:
-    """The first `columns` figures of some variants of one maze."""
+    """The first `columns` figures of some variants of one problem."""
     rows = [summary["variants"][n] for n in numbers]
     names = [f"{row['label']} {setting_of(row, summary['variants'])}".strip() for row in rows]
     cells = [list(grades(row).values())[:columns] for row in rows]
@@ -75,8 +75,8 @@ def variants(summary: Row, numbers: Iterable[int], columns: int | None = None) -
     return header, [[name, *values] for name, values in zip(names, cells, strict=True)]
 
 
-def comparisons(summary: Row, maze: str) -> Table:
-    pairs = [pair for pair in summary["comparisons"] if pair["maze"] == maze]
+def comparisons(summary: Row, problem: str) -> Table:
+    pairs = [pair for pair in summary["comparisons"] if pair["problem"] == problem]
     metric = pairs[0]["metric"] if pairs else ""
     return ["A", "B", f"paired difference in {metric}, A - B", "chance that A is better"], [
         [

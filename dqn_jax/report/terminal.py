@@ -51,7 +51,8 @@ def show_solution(grids: Grids, figures: dict[str, Any]) -> None:
     if max(grids["squares"].shape) <= 13:
         values = np.char.mod("%7.4g", grids["exact"].max(-1))
         values = np.where(np.isin(grids["squares"], list("#GX")), grids["squares"], values)
-        blocks["values"] = [Text(" ".join(f"{value:>7}" for value in row)) for row in values]
+        values = np.char.rjust(values, np.char.str_len(values).max())
+        blocks["values"] = [Text(" ".join(row)) for row in values]
     _side_by_side(console, blocks)
     console.print(
         "From the start ({start[0]},{start[1]}): value {start_value:.6g}, shortest path "
@@ -73,11 +74,12 @@ def show_results(results: "Results") -> None:
             table.add_row(title, value)
         console.print(table)
     else:
-        for maze, numbers in summary["ranking"].items():
+        for problem, numbers in summary["ranking"].items():
             header, rows = tables.variants(summary, numbers, columns=4)
-            table = Table(*header, title=Text(maze), box=box.SIMPLE_HEAD, title_justify="left")
+            table = Table(*header, title=Text(problem), box=box.SIMPLE_HEAD, title_justify="left")
             for column in table.columns:
                 column.overflow = "fold"
+            table.columns[0].min_width = min(max(len(w) for r in rows for w in r[0].split()), 32)
             for cells in rows:
                 table.add_row(*cells)
             console.print(table)
@@ -97,9 +99,9 @@ def show_evaluation(grades: dict[str, Any], grids: Grids) -> None:
     table = Table(
         "run", "regret", "optimal actions", "optimal paths", "return", box=box.SIMPLE_HEAD
     )
-    for run, regret in enumerate(grades["regret"]):
-        shares = (tables.percent(grades[n][run]) for n in ("optimal_actions", "optimal_paths"))
-        table.add_row(str(run), f"{regret:.3g}", *shares, f"{grades['final_return'][run]:.3g}")
+    names = ("run", "regret", "final_return", "optimal_actions", "optimal_paths")
+    for run, regret, total, *shares in zip(*(grades[n] for n in names), strict=True):
+        table.add_row(str(run), f"{regret:.3g}", *map(tables.percent, shares), f"{total:.3g}")
     console.print(table)
 
 

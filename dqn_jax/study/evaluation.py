@@ -1,6 +1,7 @@
 """Trained networks on a maze of the user's choice."""
 
-import functools
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 
 from dqn_jax.envs import maze_set
 from dqn_jax.envs.files import load_layout
-from dqn_jax.envs.layout import build_maze
+from dqn_jax.envs.layout import Layout, build_maze
 from dqn_jax.errors import InputError
 from dqn_jax.exact.grids import action_names, maze_map
 from dqn_jax.study import devices, problems
@@ -20,22 +21,28 @@ from dqn_jax.study.settings import Settings, check
 
 
 def evaluate(results: Results, maze: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """Each run's grades on `maze`, and the first run's policy and grids."""
+    """The grades of each run that applies to `maze`, and the first one's policy and grids."""
     study, grades = results.study, {}
     array = hasattr(maze, "shape")
     asked = check(Settings, options | {"maze": "array" if array else maze})
     if unknown := asked.model_fields_set - problems.PROBLEM_SETTINGS:
         raise InputError(f"{min(unknown)} is not a maze option")
 
-    @functools.cache
-    def target(trained: problems.Problem) -> tuple[OneMaze, OneMaze]:
-        variant = next(v for v in study.variants if v.problem is trained)
-        return _target(variant, asked, maze)
+    targets, refusals = {}, []
+    for trained, variant in {v.problem: v for v in study.variants}.items():
+        try:
+            targets[trained] = _target(variant, study.layouts, asked, maze)
+        except InputError as error:  # a study's other mazes are left out
+            refusals.append(error)
+    if not targets:
+        raise refusals[0]
+    runs = [run for run in range(study.runs) if study.variant(run).problem in targets]
 
     values = jax.jit(problems.whole_maze_values, compiler_options=devices.compiler_options())
     for run, params in results.all_params():
-        variant = study.variant(run)
-        graded, shown = target(variant.problem)
+        if (variant := study.variant(run)).problem not in targets:
+            continue
+        graded, shown = targets[variant.problem]
         if isinstance(mazes := graded.maze, maze_set.MazeSet):
             learner = variant.learner.replace(env=None)
             q = np.asarray(values(learner, params, mazes.planes, mazes.square))
@@ -44,16 +51,18 @@ def evaluate(results: Results, maze: Any, options: dict[str, Any]) -> dict[str, 
         grades[run] = graded.grade(q[None]) | {
             "final_return": graded.conclude(q[None])["final_return"]
         }
-        if run == 0:
+        if run == runs[0]:
             policy = action_names(shown.maze, q[: shown.cells].argmax(-1))
             drawn = maze_map(shown.maze, shown.solution, q)
-    if len(grades) < study.runs:
+    if len(grades) < len(runs):
         raise InputError(f"{results.folder}/checkpoint lacks the parameters of some runs")
-    figures = {name: [grades[run][name].item() for run in range(study.runs)] for name in grades[0]}
-    return figures | {"policy": policy, "map": drawn}
+    figures = {name: [grades[run][name].item() for run in runs] for name in grades[runs[0]]}
+    return figures | {"run": runs, "policy": policy, "map": drawn}
 
 
-def _target(variant: Variant, asked: Settings, source: Any) -> tuple[OneMaze, OneMaze]:
+def _target(
+    variant: Variant, layouts: Mapping[str, Layout], asked: Settings, source: Any
+) -> tuple[OneMaze, OneMaze]:
     """What to grade on, and the maze of it to show."""
     trained, settings = variant.problem, variant.settings
     if isinstance(trained, Episodes) or asked.maze.startswith("gymnax:"):
@@ -61,15 +70,19 @@ def _target(variant: Variant, asked: Settings, source: Any) -> tuple[OneMaze, On
     generated = not problems.is_one_maze(asked.maze)
     if generated and isinstance(trained, OneMaze):
         raise _tied(settings)
-    if generated or asked.maze == settings.maze:  # what is not given stays as in training
-        given = asked.model_dump(exclude_none=True)
-        asked = settings.model_copy(update={"time_limit": None} | given)
+    as_trained = settings.model_copy(update=asked.model_dump(exclude_none=True))
     if isinstance(trained, ManyMazes) and generated:
+        asked = as_trained.model_copy(update={"time_limit": asked.time_limit})
         grids = problems.generated_grids(asked, maze_set.TEST, trained.grids)
         options = asked.model_dump(include=set(DYNAMICS))
         first = build_maze(maze_set.to_layout(grids[0]), **options)
         return OneMaze(maze_set.build_set(grids, **options)), OneMaze(first)
-    layout = load_layout(source, asked.format, asked.legend)
+    if asked.maze == settings.maze and not Path(asked.maze).exists():
+        layout = layouts[settings.maze]
+    else:
+        layout = load_layout(source, as_trained.format, as_trained.legend)
+    if layout == layouts.get(settings.maze):  # under any name; what is not given stays as it was
+        asked = as_trained
     problem = problems.make_problem(asked, {asked.maze: layout})
     assert isinstance(problem, OneMaze)
     if isinstance(trained, ManyMazes):

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import difflib
 import functools
 import hashlib
 import itertools
@@ -19,13 +20,21 @@ from dqn_jax.errors import InputError, reading
 from dqn_jax.learn.learner import Learner
 from dqn_jax.study import presets
 from dqn_jax.study.assembly import assemble
-from dqn_jax.study.problems import OneMaze, Problem, is_one_maze, make_problem, problem_key
+from dqn_jax.study.problems import (
+    DYNAMICS,
+    OneMaze,
+    Problem,
+    is_one_maze,
+    make_problem,
+    problem_key,
+)
 from dqn_jax.study.resolve import resolve
 from dqn_jax.study.settings import Settings, StudyOptions, check, plain
 
 FORMAT_VERSION = 1
 MAX_VARIANTS, MAX_RUNS = 10**4, 10**6
 LIST_SETTINGS = ("hidden", "start", "goal", "generators")
+CONDITIONS = (*DYNAMICS, "start", "goal", "generators", "test_mazes", "maze_seed")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,8 +123,12 @@ def make_study(table: Mapping[str, Any], folder: Path = Path()) -> Study:
         raise InputError(f"a study has at most {MAX_VARIANTS:,} variants and {MAX_RUNS:,} runs")
 
     problems: dict[str, Problem] = {}
+    readings: dict[str, Any] = {}
     variants = []
     for settings in [check(Settings, row) for row in rows]:
+        reading = settings.format, settings.legend
+        if readings.setdefault(settings.maze, reading) != reading:
+            raise InputError(f"{settings.maze} has two formats or legends; give each its own copy")
         if is_one_maze(settings.maze) and settings.maze not in layouts:
             layouts[settings.maze] = load_layout(
                 settings.maze, settings.format, settings.legend, folder
@@ -128,11 +141,26 @@ def make_study(table: Mapping[str, Any], folder: Path = Path()) -> Study:
             where = f"{settings.label or settings.agent} on {settings.maze}: "
             raise InputError(f"{where if len(rows) > 1 else ''}{error}") from None
     _pad_to_equal_size([p for p in problems.values() if isinstance(p, OneMaze)])
+    swept += sorted({name for names in conditions(variants).values() for name in names} - {*swept})
     study = Study(options, variants, swept, layouts)
     names = [repr(study.identify(run)) for run in range(0, study.runs, options.seeds)]
     if len(set(names)) < len(names):
         raise InputError(f"the study lists {collections.Counter(names).most_common(1)[0][0]} twice")
     return study
+
+
+def conditions(variants: list[Variant]) -> dict[str, list[str]]:
+    """For each maze, the settings in which its variants pose different problems."""
+    first: dict[str, Settings] = {}
+    differing: dict[str, set[str]] = {}
+    for settings in (variant.settings for variant in variants):
+        other = first.setdefault(settings.maze, settings)
+        # Returns are undiscounted, so on gymnax the discount is only a choice of the learner's.
+        names = () if settings.maze.startswith("gymnax:") else CONDITIONS
+        differing.setdefault(settings.maze, set()).update(
+            name for name in names if getattr(settings, name) != getattr(other, name)
+        )
+    return {maze: sorted(names) for maze, names in differing.items()}
 
 
 def _expand(table: dict[str, Any], swept: list[str], layouts: dict[str, Layout]) -> Iterator[Any]:
@@ -155,11 +183,24 @@ def _expand(table: dict[str, Any], swept: list[str], layouts: dict[str, Layout])
     for maze, (label, own) in itertools.product(mazes, agents.items()):
         named = {"label": label} | ({"agent": label} if label in presets.AGENTS else {})
         row = table | maze | (named if label else {}) | _table(own, f"agents.{label}")
+        if label and "agent" not in row:
+            _check_label(label)
         row = {name: plain(value) for name, value in row.items()}
         axes = {name: _listed(value, name) for name, value in row.items() if _is_axis(name, value)}
         swept += [name for name in axes if name not in (*swept, "maze", "label")]
         for values in itertools.product(*axes.values()):
             yield row | dict(zip(axes, values, strict=True))
+
+
+def _check_label(label: str) -> None:
+    """A label that only looks like an agent's name would run `auto` under that name."""
+    word = str(label).lower()
+    close = difflib.get_close_matches(word, presets.AGENTS, 1, 0.75)
+    if close := close or [name for name in presets.AGENTS if word.startswith(name)]:
+        raise InputError(
+            f"agents.{label} names no agent. Did you mean {close[0]!r}? To keep the label, add "
+            f'agent = "{close[0]}" to its table'
+        )
 
 
 def _is_axis(name: str, value: Any) -> bool:

@@ -14,7 +14,7 @@ def resolve(settings: Settings, problem: Problem) -> Settings:
     user = settings.model_dump(exclude_none=True)
     if settings.agent == "auto":
         user["agent"] = presets.auto(problem.maze) if isinstance(problem, OneMaze) else "dqn"
-        if user.keys() & set(f"{rules.REPLAY} {rules.TARGETS} {rules.NETWORK} q_lambda".split()):
+        if user.keys() & set(rules.NOT_TABULAR.split()):
             user["agent"] = user["agent"].replace("tabular", "advantage")
         has_own_target = user.get("munchausen") or user.get("advantage") == 0 or "q_lambda" in user
         if has_own_target or user.get("head", "value") != "value":

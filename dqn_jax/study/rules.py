@@ -13,6 +13,8 @@ REPLAY = "buffer_size n_step prioritized priority_exponent priority_correction"
 TARGETS = "target_period polyak double advantage munchausen munchausen_temperature head atoms"
 TARGETS += " v_min v_max"
 NETWORK = "network hidden encoding layer_norm dueling noisy noise_sigma per_cell output_scale"
+BATCHES = f"{REPLAY} {TARGETS} q_lambda batch_size rollout updates warmup"
+NOT_TABULAR = f"{BATCHES} {NETWORK} optimizer clip_norm huber"
 
 Reasons = Iterator[tuple[str, str]]  # the names of some settings, and why they would have no effect
 
@@ -60,12 +62,10 @@ def _for_problem(values: Values, problem: Problem) -> Reasons:
 
 
 def _for_agent(values: Values) -> Reasons:
-    batches = f"{REPLAY} {TARGETS} q_lambda batch_size rollout updates warmup"
     if values["agent"] == "tabular":
-        descent = f"{NETWORK} optimizer clip_norm huber"
-        yield f"{batches} {descent}", "'tabular' updates a table from the steps just taken"
+        yield NOT_TABULAR, "'tabular' updates a table from the steps just taken"
     if values["agent"] == "stored-target":
-        yield f"{batches} noisy", "'stored-target' has no replay and no second network"
+        yield f"{BATCHES} noisy", "'stored-target' has no replay and no second network"
     if "q_lambda" in values:
         reason = "Q(lambda) learns from fresh rollouts, without replay or a target network"
         yield f"{REPLAY} {TARGETS} warmup", reason

@@ -12,8 +12,15 @@ from pydantic import Field
 
 from dqn_jax.errors import InputError, suggest
 
-Count = Annotated[int, Field(ge=1, lt=2**31)]
-Natural = Annotated[int, Field(ge=0, lt=2**31)]
+
+def _whole(value: Any) -> Any:
+    """1e6 is a float in TOML and in Python."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Count = Annotated[int, Field(ge=1, lt=2**31), pydantic.BeforeValidator(_whole)]
+Natural = Annotated[int, Field(ge=0, lt=2**31), pydantic.BeforeValidator(_whole)]
+Steps = Annotated[int, Field(ge=1), pydantic.BeforeValidator(_whole)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, le=1e30)]
 OrOff = Annotated[float, Field(ge=0, le=1e30)]
@@ -66,7 +73,7 @@ class LearnerOptions(Checked):
     """Learner options. Defaults follow from the agent and the maze; config.toml records them."""
 
     agent: Agent = _about("a named set of the options below; auto picks one from the maze", "auto")
-    steps: Annotated[int, Field(ge=1)] | None = _about("environment steps per run")
+    steps: Steps | None = _about("environment steps per run")
     num_envs: Count | None = _about("environments stepped together")
     rollout: Count | None = _about("steps of each environment per iteration")
     updates: Count | None = _about("updates per iteration")
@@ -173,7 +180,7 @@ def plain(value: Any) -> Any:
 def _explain(problem: Any) -> str:
     name, value = str(problem["loc"][0]), problem["input"]
     if problem["type"] == "extra_forbidden":
-        if name in StudyOptions.model_fields:
+        if name in (*StudyOptions.model_fields, "mazes", "agents"):
             return f"{name} holds for the whole study; put it above the first [table]"
         known = [*Settings.model_fields, *StudyOptions.model_fields, "mazes", "agents"]
         return f"unknown setting {name!r}.{suggest(name, known)}"

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 RESAMPLES = 2000
+FEW = 8  # below this many seeds no percentile reaches far enough, and Student's t is used
 Z = 1.959963984540054
 
 Estimate = dict[str, Any]  # "value", and "interval": [low, high] or None
@@ -20,8 +21,8 @@ def share(successes: np.ndarray) -> Estimate:
     return {"value": p, "interval": interval.tolist() if n > 1 else None}
 
 
-def mean(values: np.ndarray) -> Estimate:
-    return _bootstrap(lambda x: x.mean(-1), values)
+def mean(values: np.ndarray, lowest: float = -np.inf) -> Estimate:
+    return _bootstrap(lambda x: x.mean(-1), values, limits=(lowest, np.inf))
 
 
 def interquartile_mean(values: np.ndarray) -> Estimate:
@@ -40,10 +41,14 @@ def probability_above(first: np.ndarray, second: np.ndarray) -> Estimate:
         below = (np.searchsorted(b, a) + np.searchsorted(b, a, side="right")) / 2 - n * row
         return below.mean(-1) / n
 
-    return _bootstrap(statistic, *ranks)
+    return _bootstrap(statistic, *ranks, limits=(0, 1))
 
 
-def _bootstrap(statistic: Callable[..., np.ndarray], *samples: np.ndarray) -> Estimate:
+def _bootstrap(
+    statistic: Callable[..., np.ndarray],
+    *samples: np.ndarray,
+    limits: tuple[float, float] = (-np.inf, np.inf),
+) -> Estimate:
     """Resample seeds. Percentiles are widened for few seeds, as in Hesterberg 2015."""
     n = len(samples[0])
     with np.errstate(invalid="ignore"):
@@ -53,6 +58,9 @@ def _bootstrap(statistic: Callable[..., np.ndarray], *samples: np.ndarray) -> Es
     generator, batch = np.random.default_rng(0), min(max(2**20 // n, 1), RESAMPLES)
     draws = (generator.integers(n, size=(batch, n)) for _ in range(RESAMPLES // batch))
     values = np.concatenate([statistic(*(x[seeds] for x in samples)) for seeds in draws])
-    tail = special.ndtr(np.sqrt(n / (n - 1)) * special.stdtrit(n - 1, 0.025))
-    low, high = np.quantile(values, [tail, 1 - tail]).tolist()
+    deviations = np.sqrt(n / (n - 1)) * special.stdtrit(n - 1, [0.025, 0.975])
+    if n < FEW:
+        low, high = np.clip(value + deviations * values.std(), *limits).tolist()
+    else:
+        low, high = np.quantile(values, special.ndtr(deviations)).tolist()
     return {"value": value, "interval": [low, high] if high - low > 1e-12 * abs(value) else None}

@@ -7,25 +7,24 @@ import numpy as np
 
 from dqn_jax.study import statistics
 from dqn_jax.study.checkpoints import Arrays
-from dqn_jax.study.plan import Study
+from dqn_jax.study.plan import Study, conditions
 
 
 def summarize(study: Study, metrics: list[Arrays], returns: np.ndarray) -> dict[str, Any]:
     """`metrics` holds each variant's (seeds, points) arrays, and `returns` is (variants, seeds)."""
     rows = [_variant(study, n, metrics[n], returns[n]) for n in range(len(metrics))]
-    ranking: dict[str, list[int]] = {}
-    for maze in dict.fromkeys(row["maze"] for row in rows):
-        order = sorted(
-            (n for n, row in enumerate(rows) if row["maze"] == maze), key=lambda n: _rank(rows[n])
-        )
-        best: dict[str, int] = {}
-        for number in order:
-            best.setdefault(rows[number]["label"], number)
-        ranking[maze] = list(best.values())
+    differing = conditions(study.variants)
+    for row in rows:  # agents are ranked within a problem, so that the easiest one does not win
+        values = [f"{name}={row['swept'][name]}" for name in differing[row["maze"]]]
+        row["problem"] = ", ".join([row["maze"], *values])
+    best: dict[str, dict[str, int]] = {row["problem"]: {} for row in rows}
+    for number in sorted(range(len(rows)), key=lambda n: _rank(rows[n])):
+        best[rows[number]["problem"]].setdefault(rows[number]["label"], number)
+    ranking = {problem: list(labels.values()) for problem, labels in best.items()}
     comparisons = [
-        {"maze": maze, "first": rows[a]["label"], "second": rows[b]["label"]}
+        {"problem": problem, "first": rows[a]["label"], "second": rows[b]["label"]}
         | _compare(metrics[a], metrics[b])
-        for maze, numbers in ranking.items()
+        for problem, numbers in ranking.items()
         for a, b in itertools.combinations(numbers, 2)
     ]
     agents = list(dict.fromkeys(row["agent"] for row in rows))
@@ -73,7 +72,7 @@ def _variant(study: Study, number: int, metrics: Arrays, returns: np.ndarray) ->
     with np.errstate(invalid="ignore"):
         return row | {
             "solved": statistics.share(last["solved"]),
-            "regret": statistics.mean(last["regret"]),
+            "regret": statistics.mean(last["regret"], lowest=0),
             "worst_regret": float(last["regret"][worst]),
             "max_q_error": float(
                 np.median(np.nan_to_num(last["max_q_error"], nan=np.inf, posinf=np.inf))

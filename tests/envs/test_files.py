@@ -72,6 +72,7 @@ def test_thin_walls_are_one_move_a_cell(tmp_path, text):
 def test_spaces_at_the_edges_are_floor_unless_walls_or_dots_say_otherwise():
     assert parse("\n   \nSG \n   \n").rows == ("...", "SG.", "...")
     assert parse("S #  \nG #  \n").rows == ("S.#", "G.#")
+    assert parse("  #S #\n  # G#\n").rows == ("#S.#", "#.G#")
     assert parse("  S. \n  .G \n").rows == ("S.", ".G")
 
 
@@ -82,6 +83,8 @@ def test_movingai_has_no_markers():
 def test_a_legend_overrides_only_what_it_names():
     assert parse("%P #\n% .X", legend="wall=%,start=P,goal=.").rows == ("#S.#", "#.GX")
     assert parse("1,0\n2,-1", legend="wall=0,floor=1,goal=2,pit=-1").rows == (".#", "GX")
+    assert parse("0,1\n10,2", legend="goal=10;start=2").rows == (".#", "GS")
+    assert parse("%P .G", legend="wall=% start=P").rows == ("#S..G",)
 
 
 def test_arrays_and_npy_files(tmp_path):
@@ -108,7 +111,12 @@ def test_arrays_and_npy_files(tmp_path):
         ("type octile\nheight 1\nwidth 4\nmap\n...", {}, "header says"),
         ("S...\n..\n...G", {}, "line 2 has 2 squares"),
         ("S,0,0\n0,,G", {}, "line 2, column 2"),
-        ("S . .\n# . G", {}, "every second column"),
+        ("S . .\n# . G", {}, "blank columns"),
+        ("S  .  .\n#  .  G", {}, "blank columns"),
+        ("# # # #\n# S G #\n#     #", {}, "blank columns"),
+        ("S.#G\n ..#.\n....", {}, "only row 2"),
+        ("S.G", {"goal": "1,1"}, "two whole numbers"),
+        ("S.G", {"time_limit": -5}, "time_limit"),
         ("type octile\nheight 5000\nwidth 5000\nmap\n", {}, "limit"),
         ("S.G", {"legend": "wal=%"}, "Did you mean 'wall'"),
     ],

@@ -54,6 +54,11 @@ def test_auto_follows_the_size(side, agent):
     assert variant.settings.agent == agent
 
 
+def test_auto_keeps_to_a_network_that_has_options():
+    (variant,) = make_study({"maze": "cliff", "batch_size": 64, "steps": 1e6}).variants
+    assert (variant.settings.agent, variant.settings.steps) == ("advantage", 10**6)
+
+
 def test_numbers_and_layouts_of_one_size_share_a_group():
     mazes = [np.zeros((4, 4)), np.diag([0, 0, 1, 0])]
     table = dict(
@@ -70,6 +75,10 @@ def test_numbers_and_layouts_of_one_size_share_a_group():
         ({"learning_rat": 0.1}, "Did you mean 'learning_rate'"),
         ({"agents": {"a": {"hiden": [4]}}}, "Did you mean 'hidden'"),
         ({"agents": {"a": {"seeds": 4}}}, "whole study"),
+        ({"agents": {"prioritised": {}}}, "Did you mean 'prioritized'"),
+        ({"agents": {"Double-small": {"hidden": [4]}}}, "Did you mean 'double'"),
+        ({"legend": ["goal=a", "goal=b"]}, "two formats or legends"),
+        ({"steps": 1.5}, "steps should be a valid integer"),
         ({"agents": ["dqn"]}, "must be a table"),
         ({"steps": "many"}, "steps should be a valid integer"),
         ({"double": 1}, "double should be a valid boolean"),

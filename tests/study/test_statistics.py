@@ -16,8 +16,9 @@ def test_the_solved_shares_coverage_at_32_seeds(failing):
     assert stats.binom.pmf(range(33), 32, failing) @ hits >= 0.92
 
 
-def test_the_means_coverage_at_32_seeds():
-    trials = np.random.default_rng(0).normal(5, 2, (1000, 32))
+@pytest.mark.parametrize("seeds", [2, 4, 8, 32])
+def test_the_means_coverage(seeds):
+    trials = np.random.default_rng(0).normal(5, 2, (1000, seeds))
     assert np.mean([covers(statistics.mean(trial), 5) for trial in trials]) >= 0.92
 
 
