@@ -71,10 +71,13 @@ def for_maze(given: Values, maze: Maze) -> Values:
         values |= dict(batch_size=256, steps=1_024_000 if maze.discount <= 0.9 else 4_096_000)
         if "q_lambda" in given:  # without replay, a step is learned from only once
             values["steps"] *= 2
-    else:  # a higher rate or a shorter period lets the maximum feed on the errors of the fit
-        values |= dict(encoding="fourier", hidden=[64, 64], learning_rate=1e-3, decay=0.03)
-        values |= dict(batch_size=1024, target_period=25)
-        values |= dict(steps=1_536_000 if cells <= SMALL and not slips else 5_888_000)
+    else:
+        # Each target must be fitted before the next, also at the last rate, or the maximum feeds
+        # on the errors of the fit. And values spread only one move for each target.
+        values |= dict(encoding="fourier", hidden=[64, 64], learning_rate=1e-3, decay=0.08)
+        values |= dict(batch_size=1024, target_period=40, steps=5_888_000)
+        if cells <= SMALL and not slips:
+            values |= dict(target_period=25, steps=1_536_000)
     if agent == "tabular":  # values spread one cell for each visit of all cells and actions
         values |= dict(
             learning_rate=1.0, decay=1e-3 if slips else 1.0, num_envs=max(cells // 8, 256)
