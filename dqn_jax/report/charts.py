@@ -65,6 +65,7 @@ def ranking(results: Results, numbers: list[int]) -> Figure:
         axes.set_title(title, fontsize=10)
     if "solved" in rows[numbers[0]]:
         panels[0].set_xlim(-0.02, 1.02)
+        panels[1].set_xlim(left=-0.03 * panels[1].get_xlim()[1])
     panels[0].set_yticks(range(len(numbers)), [_short(rows[n]["label"]) for n in numbers])
     panels[0].set_ylim(len(numbers) - 0.5, -0.5)
     return figure
@@ -99,6 +100,9 @@ def sensitivity(results: Results, numbers: list[int], key: str) -> Figure | None
         axes.set_xticks(range(len(ticks)), labels, rotation=45 if len(ticks) > 8 else 0)
         axes.set_xlabel(key)
         axes.set_title(title, fontsize=10)
+    if "solved" in rows[numbers[0]]:
+        panels[0].set_ylim(-0.03, 1.03)
+        panels[1].set_ylim(bottom=-0.03 * panels[1].get_ylim()[1])
     _legend(figure, rows, list(lines), named=False)
     return figure
 

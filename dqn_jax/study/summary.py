@@ -91,6 +91,7 @@ def _rank(row: dict[str, Any]) -> tuple[float, ...]:
         row["diverged"],
         row["regret"]["value"],
         row["steps_until_optimal"],
+        row["max_q_error"],
     )
 
 
