@@ -48,13 +48,15 @@ class Convolutional(nn.Module):
     """The baseline: 3x3 convolutions with ReLU, each of which sees one square further."""
 
     channels: tuple[int, ...] = (32,) * 6
+    layer_norm: bool = True
 
     @nn.compact
     def __call__(self, view: View) -> jax.Array:
         x = view.planes.astype(jnp.float32)
         for width in self.channels:
             padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-            x = nn.relu(Linear(width, scale=2**0.5)(patches(padded)))
+            x = Linear(width, scale=2**0.5)(patches(padded))
+            x = nn.relu(nn.LayerNorm()(x) if self.layer_norm else x)
         return _at(Linear(len(ACTIONS), scale=0.0)(x), view.position)
 
 

@@ -37,7 +37,7 @@ def _network(s: Any, env: Environment, cells: int) -> Any:
     if s.agent == "tabular":
         return Table(cells, env.num_actions)
     if isinstance(env, MazeSet):
-        return Planner() if s.network == "planner" else Convolutional(tuple(s.hidden))
+        return Planner() if s.network == "planner" else Convolutional(tuple(s.hidden), s.layer_norm)
     one_hot = cells if s.encoding == "one-hot" else None
     options = s.layer_norm, s.dueling, s.noise_sigma or 0.0, s.atoms, one_hot
     network = QNetwork(env.num_actions, tuple(s.hidden), *options)

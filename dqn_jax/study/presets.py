@@ -103,8 +103,10 @@ def for_generated(given: Values) -> Values:
     values |= dict(
         steps=8128 * envs, batch_mazes=16, batch_size=4096, learning_rate=0.15, decay=0.05
     )
-    if given.get("network") == "conv":
-        values |= dict(hidden=[32] * 6, learning_rate=2e-3, target_period=20)
+    if given["slip"]:  # sampling noise decides close actions
+        values |= dict(decay=0.005)
+    if given.get("network") == "conv":  # without LayerNorm, its values diverge
+        values |= dict(hidden=[32] * 6, layer_norm=True, learning_rate=1e-3, target_period=20)
     return values
 
 

@@ -51,7 +51,7 @@ def _for_problem(values: Values, problem: Problem) -> Reasons:
     if generated:
         if values["exploration"] != "uniform":
             raise InputError("on generated mazes exploration is uniform: acting would plan in each")
-        lacking = "layer_norm output_scale dueling noisy prioritized head q_lambda"
+        lacking = "output_scale dueling noisy prioritized head q_lambda"
         yield lacking, "the whole-maze networks have no such option"
     else:
         yield " ".join([*GeneratedOptions.model_fields, "batch_mazes"]), "it is for generated:SIZE"
@@ -74,7 +74,7 @@ def _for_agent(values: Values) -> Reasons:
 def _for_options(values: Values) -> Reasons:
     exploration, head = values["exploration"], values["head"]
     if values["network"] == "planner":
-        yield "hidden", "the planner has no hidden layers"
+        yield "hidden layer_norm", "the planner has no hidden layers"
     if exploration != "epsilon-greedy":
         reason = f"exploration is {exploration!r}, not 'epsilon-greedy'"
         yield "epsilon epsilon_start epsilon_fraction", reason

@@ -46,3 +46,8 @@ def test_a_planner_learns_to_solve_larger_mazes_that_it_never_saw(final, tmp_pat
     thin = dqn_jax.evaluate(tmp_path / "run", tmp_path / "thin")
     assert thin["policy"] == [[None, "left", "down"], ["right", "up", "left"]]
     assert thin["regret"] == [0, 0]
+
+
+def test_the_convolutional_baseline_learns_its_training_maze(final):
+    sizes = dict(training_mazes=1, test_mazes=4, batch_mazes=1, batch_size=256, steps=2_000_000)
+    assert final("generated:5", network="conv", seeds=2, **sizes)["train_regret"].max() == 0
