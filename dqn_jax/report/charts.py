@@ -42,6 +42,7 @@ def curves(results: Results, numbers: list[int]) -> Figure:
             if name == "optimal_paths":
                 seen = results.metrics["train_optimal_paths"][runs].mean(0)
                 axes.plot(steps, seen, "--", color=style["color"])
+                axes.set_ylim(-0.03, 1.03)
             heights.append(mean)
         if name not in ("return", "optimal_paths"):
             _log_if_wide(axes, np.concatenate(heights))
@@ -88,14 +89,21 @@ def sensitivity(results: Results, numbers: list[int], key: str) -> Figure | None
     numeric = all(type(value) in (int, float) for value in values)
     ticks = {repr(value): value for value in (sorted(values) if numeric else values)}
     figure, panels = _panels(2, len(lines))
-    for axes, (score, title) in zip(panels, _scores(rows[numbers[0]]).items(), strict=True):
+    scores = _scores(rows[numbers[0]])
+    if "train_optimal_paths" in rows[numbers[0]]:
+        scores = {"optimal_paths": TITLES["optimal_paths"], "regret": scores["regret"]}
+    for axes, (score, title) in zip(panels, scores.items(), strict=True):
         for offset, (best, line) in enumerate(lines.items()):
             x = np.array([list(ticks).index(repr(row["swept"][key])) for row in line], float)
             order, style = x.argsort(), _style(rows, best)
             x += 0.3 * (offset - (len(lines) - 1) / 2) / len(lines)
-            mean, (low, high) = _with_intervals([row[score] for row in line])
+            if score == "optimal_paths":
+                mean, seen = np.array([[row[score], row[f"train_{score}"]] for row in line]).T
+                axes.plot(x[order], seen[order], "--", color=style["color"])
+            else:
+                mean, (low, high) = _with_intervals([row[score] for row in line])
+                axes.vlines(x, low, high, color=style["color"])
             axes.plot(x[order], mean[order], **style)
-            axes.vlines(x, low, high, color=style["color"])
         labels = [f"{v:g}" if numeric else str(v) for v in ticks.values()]
         axes.set_xticks(range(len(ticks)), labels, rotation=45 if len(ticks) > 8 else 0)
         axes.set_xlabel(key)

@@ -77,12 +77,13 @@ def show_results(results: "Results") -> None:
         for problem, numbers in summary["ranking"].items():
             header, rows = tables.variants(summary, numbers, columns=4)
             table = Table(*header, title=Text(problem), box=box.SIMPLE_HEAD, title_justify="left")
+            table.pad_edge, table.collapse_padding = False, True
             for column in table.columns:
                 column.overflow = "fold"
             table.columns[0].min_width = min(max(len(w) for r in rows for w in r[0].split()), 32)
             for cells in rows:
                 table.add_row(*cells)
-            console.print(table)
+            console.print(table, crop=False)
     console.print("\n" + " ".join(tables.notes(summary)), style="dim")
     if summary["diverged"]:
         console.print(f"{summary['diverged']} of {summary['runs']} runs diverged.", style="red")
