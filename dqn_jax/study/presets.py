@@ -76,8 +76,10 @@ def for_maze(given: Values, maze: Maze) -> Values:
         # on the errors of the fit. And values spread only one move for each target.
         values |= dict(encoding="fourier", hidden=[64, 64], learning_rate=1e-3, decay=0.08)
         values |= dict(batch_size=1024, target_period=40, steps=5_888_000)
-        if cells <= SMALL and not slips:
-            values |= dict(target_period=25, steps=1_536_000)
+        if cells <= SMALL:
+            values |= dict(target_period=25) | (
+                dict(decay=0.03) if slips else dict(steps=1_536_000)
+            )
     if agent == "tabular":  # values spread one cell for each visit of all cells and actions
         values |= dict(
             learning_rate=1.0, decay=1e-3 if slips else 1.0, num_envs=max(cells // 8, 256)
