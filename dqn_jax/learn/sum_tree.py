@@ -28,7 +28,8 @@ def assign(tree: Tree, index: jax.Array, mass: jax.Array) -> Tree:
     if len(level) <= 4 * len(index):  # few nodes: summing them all beats picking some out
         return (level, *_rebuild(level))
     node = index // FAN
-    return (level, *assign(tree[1:], node, lookup(level, node).sum(-1)))
+    first, *others = lookup(level, node).T  # on a CPU, a gather fused with `.sum(-1)` is slow
+    return (level, *assign(tree[1:], node, sum(others, first)))
 
 
 def fill(tree: Tree, first: jax.Array, count: int, mass: Any) -> Tree:
