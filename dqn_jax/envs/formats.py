@@ -265,7 +265,7 @@ def _translate(
     known = {}
     for symbol in set(symbols):
         word = str(symbol).strip() or str(symbol)[:1]
-        word = re.sub(r"^(-?\d+)[.,]0*(e[+-]?0+)?$", r"\1", word)  # 1.0 is 1
+        word = re.sub(r"^(-?\d+)([.,]0*)?([eE][+-]?0+)?$", r"\1", word)  # 1.0 is 1
         known[symbol] = meanings.get(word) or meanings.get(word.upper(), "?")
     result = "".join(map(known.__getitem__, symbols))
     if (place := result.find("?")) >= 0:

@@ -100,7 +100,9 @@ class Study:
 def read_study(path: Path) -> Study:
     """From a study file, or a run folder's config.toml. Maze paths start from the file's folder."""
     with reading(path):
-        return make_study(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+        if not (table := tomllib.loads(path.read_text(encoding="utf-8-sig"))):
+            raise InputError('the file is empty: it sets no key, such as maze = "classic"')
+        return make_study(table, path.parent)
 
 
 def make_study(table: Mapping[str, Any], folder: Path = Path()) -> Study:

@@ -30,6 +30,7 @@ SAVED = {
     "spaces": lambda text: text.replace(",", " "),
     "comma and space": lambda text: text.replace(",", ", "),
     "floats": lambda text: text.replace("0", "0.0").replace("1", "1.000e+00"),
+    "exponents": lambda text: text.replace("0", "0E+00").replace("1", "1.00E+00"),
     "quotes": lambda text: text.replace("0", '"0"'),
 }
 

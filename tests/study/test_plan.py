@@ -36,6 +36,12 @@ def test_a_study_file_expands_to_every_combination(tmp_path):
     assert study.variant(29).settings.double
 
 
+def test_an_empty_study_file_is_refused(tmp_path):
+    (tmp_path / "study.toml").write_text("# nothing yet\n")
+    with pytest.raises(InputError, match="study.toml: the file is empty"):
+        read_study(tmp_path / "study.toml")
+
+
 @pytest.mark.parametrize("agent", presets.AGENTS)
 def test_the_saved_config_resolves_to_itself(agent):
     study = make_study({"mazes": ["classic", "dyna"], "agent": agent, "slip": [0, 0.1]})
