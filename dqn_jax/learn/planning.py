@@ -48,7 +48,7 @@ class Convolutional(nn.Module):
     """The baseline: 3x3 convolutions with ReLU, each of which sees one square further."""
 
     channels: tuple[int, ...] = (32,) * 6
-    layer_norm: bool = True
+    layer_norm: bool = True  # without it, the values diverge
 
     @nn.compact
     def __call__(self, view: View) -> jax.Array:

@@ -77,9 +77,8 @@ def for_maze(given: Values, maze: Maze) -> Values:
         values |= dict(encoding="fourier", hidden=[64, 64], learning_rate=1e-3, decay=0.08)
         values |= dict(batch_size=1024, target_period=40, steps=5_888_000)
         if cells <= SMALL:
-            values |= dict(target_period=25) | (
-                dict(decay=0.03) if slips else dict(steps=1_536_000)
-            )
+            values |= dict(target_period=25)
+            values |= dict(decay=0.03) if slips else dict(steps=1_536_000)
     if agent == "tabular":  # values spread one cell for each visit of all cells and actions
         values |= dict(
             learning_rate=1.0, decay=1e-3 if slips else 1.0, num_envs=max(cells // 8, 256)
@@ -101,14 +100,14 @@ def for_generated(given: Values) -> Values:
     mazes = given["training_mazes"]
     envs = mazes * -(-1024 // mazes)
     values: Values = dict(num_envs=envs, buffer_size=512 * envs, warmup=128 * envs, episode_steps=8)
-    values |= dict(network="planner", layer_norm=False, target_period=1)
+    values |= dict(network="planner", target_period=1)
     values |= dict(
         steps=8128 * envs, batch_mazes=16, batch_size=4096, learning_rate=0.15, decay=0.05
     )
     if given["slip"]:  # sampling noise decides close actions
         values |= dict(decay=0.005)
-    if given.get("network") == "conv":  # without LayerNorm, its values diverge
-        values |= dict(hidden=[32] * 6, layer_norm=True, learning_rate=1e-3, target_period=20)
+    if given.get("network") == "conv":
+        values |= dict(hidden=[32] * 6, learning_rate=1e-3, target_period=20)
     return values
 
 

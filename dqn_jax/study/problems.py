@@ -38,6 +38,9 @@ class Problem:
     networks: tuple[str, ...] = ("mlp",)  # those that can take its observations
     resolved: presets.Values  # the problem's own settings, with their defaults filled in
 
+    def auto_agent(self, settings: Settings) -> str:
+        return "dqn"
+
     def defaults(self, given: presets.Values) -> presets.Values:
         raise NotImplementedError
 
@@ -80,6 +83,9 @@ class OneMaze(Problem):
     def shown(self) -> "OneMaze":
         """The maze whose cells come first in the `q` of `conclude`."""
         return self
+
+    def auto_agent(self, settings: Settings) -> str:
+        return presets.auto(self.maze)
 
     def defaults(self, given: presets.Values) -> presets.Values:
         return presets.for_maze(given, self.maze)
@@ -129,6 +135,10 @@ class ManyMazes(Problem):
     @functools.cached_property
     def shown(self) -> OneMaze:
         return OneMaze(build_maze(maze_set.to_layout(self.test_grids[0]), **self.options))
+
+    def auto_agent(self, settings: Settings) -> str:
+        """The convolutional network's error would hide the plain action gap."""
+        return "advantage" if settings.network == "conv" else "dqn"
 
     def defaults(self, given: presets.Values) -> presets.Values:
         return presets.for_generated(given)

@@ -3,7 +3,7 @@
 from dqn_jax.errors import InputError
 from dqn_jax.study import presets, rules
 from dqn_jax.study.presets import Values
-from dqn_jax.study.problems import ManyMazes, OneMaze, Problem
+from dqn_jax.study.problems import Problem
 from dqn_jax.study.settings import Settings, check
 
 SWITCHES = "double dueling noisy prioritized polyak advantage munchausen huber clip_norm"
@@ -13,9 +13,7 @@ def resolve(settings: Settings, problem: Problem) -> Settings:
     """Settings that apply get a value, and the others None. Resolving again changes nothing."""
     user = settings.model_dump(exclude_none=True)
     if settings.agent == "auto":
-        user["agent"] = presets.auto(problem.maze) if isinstance(problem, OneMaze) else "dqn"
-        if isinstance(problem, ManyMazes) and settings.network == "conv":
-            user["agent"] = "advantage"  # this network's error would hide the plain action gap
+        user["agent"] = problem.auto_agent(settings)
         if user.keys() & set(rules.NOT_TABULAR.split()):
             user["agent"] = user["agent"].replace("tabular", "advantage")
         has_own_target = user.get("munchausen") or user.get("advantage") == 0 or "q_lambda" in user
