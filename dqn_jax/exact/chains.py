@@ -36,13 +36,26 @@ class Chains:
     """The chains of (policies, cells) actions, side by side in one sparse matrix."""
 
     def __init__(self, model: Model, policies: np.ndarray) -> None:
-        self.shape, size = policies.shape, policies.size
-        self.chance = model.chance[policies]
-        self.reward = (self.chance * model.reward).sum(-1)
-        weight = (self.chance * model.carry).ravel()
-        to = (model.next_cell + self.shape[1] * np.arange(len(policies))[:, None, None]).ravel()
-        moves = np.flatnonzero(weight)
-        self.matrix = sparse.csc_matrix((weight[moves], (moves // 4, to[moves])), (size, size))
+        self.shape, self.chance, size = policies.shape, model.chance, policies.size
+        self.pair = policies + 4 * np.arange(self.shape[1])  # of each cell and its action
+        self.reward = self.expected(model.reward)
+        # A row has an entry for each move that its action can make.
+        width = np.count_nonzero(model.chance, axis=1).max()
+        moves = np.argsort(-model.chance, axis=1)[:, :width]
+        weight = model.carry[:, moves] * np.take_along_axis(model.chance, moves, 1)
+        to = self._chosen(model.next_cell[:, moves]).reshape(len(policies), -1)
+        to = to + self.shape[1] * np.arange(len(policies))[:, None]
+        rows = (self._chosen(weight).ravel(), to.ravel(), np.arange(size + 1) * width)
+        self.matrix = sparse.csr_matrix(rows, (size, size)).tocsc()
+        self.matrix.sum_duplicates()
+        self.matrix.eliminate_zeros()  # to `reaches`, a stored zero would be a move
+
+    def expected(self, per_move: np.ndarray) -> np.ndarray:
+        """The mean of a (cells, moves) quantity over the moves that each policy makes."""
+        return self._chosen(per_move @ self.chance.T)
+
+    def _chosen(self, per_action: np.ndarray) -> np.ndarray:
+        return per_action.reshape(-1, *per_action.shape[2:]).take(self.pair, axis=0)
 
     def values(self) -> np.ndarray:
         """The solution of V = r + P V. Diagonal pivots keep the digits of tiny values."""
@@ -63,14 +76,18 @@ def policy_values(maze: Maze, policies: np.ndarray) -> np.ndarray:
     At discount 1 it is minus infinity where a policy may pay a cost for ever.
     """
     policies = np.asarray(policies)
-    model = model_of(maze)
-    chains = Chains(model, policies.reshape(-1, maze.num_cells))
+    chains = Chains(model_of(maze), policies.reshape(-1, maze.num_cells))
+    return chain_values(maze, chains).reshape(policies.shape)
+
+
+def chain_values(maze: Maze, chains: Chains) -> np.ndarray:
+    """`policy_values`, from the chains that the policies make of `maze`."""
     values = chains.values()
     if maze.discount == 1:
-        at_rest = ~chains.reaches((chains.chance * np.abs(model.reward)).sum(-1) > 0)
-        may_exit = (chains.chance * maze.terminal).sum(-1) > 0
+        at_rest = ~chains.reaches(chains.expected(np.abs(maze.reward)) > 0)
+        may_exit = chains.expected(maze.terminal) > 0
         values[chains.reaches(~chains.reaches(at_rest | may_exit))] = -np.inf
-    return values.reshape(policies.shape)
+    return values
 
 
 def mean_returns(maze: Maze, policies: np.ndarray) -> np.ndarray:
@@ -79,14 +96,21 @@ def mean_returns(maze: Maze, policies: np.ndarray) -> np.ndarray:
     # Only the cells that an episode may now be in are followed, as policy * cells + cell.
     place = (np.arange(len(policies))[:, None] * cells + starts).ravel()
     mass, total = np.full(len(place), 1 / len(starts)), np.zeros(len(policies))
-    for _ in range(int(maze.time_limit)):
+    steps, left, seen = 0, int(maze.time_limit), (0, place, mass, total)
+    while left and len(place):
         policy, cell = np.divmod(place, cells)
         flow = mass[:, None] * model.chance[policies[policy, cell]]
-        total += np.bincount(policy, (flow * model.reward[cell]).sum(-1), len(policies))
+        total = total + np.bincount(policy, (flow * model.reward[cell]).sum(-1), len(policies))
         goes_on = (flow > NEGLIGIBLE) & ~maze.terminal[cell]
         reached = (policy[:, None] * cells + model.next_cell[cell])[goes_on]
         place, slot = np.unique(reached, return_inverse=True)
         mass = np.bincount(slot, flow[goes_on])
-        if not len(place):
-            break
+        steps, left = steps + 1, left - 1
+        # Policies that are stuck come back to an earlier state, and all later laps pay the same.
+        then, old_place, old_mass, old_total = seen
+        if np.array_equal(place, old_place) and np.array_equal(mass, old_mass):
+            laps, left = divmod(left, steps - then)
+            total = total + laps * (total - old_total)
+        elif steps > 2 * then:  # ever longer gaps catch a lap of any length (Brent 1980)
+            seen = steps, place, mass, total
     return total

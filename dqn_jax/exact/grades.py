@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqn_jax.envs.maze import Maze
-from dqn_jax.exact.chains import Chains, mean_returns, model_of, policy_values
+from dqn_jax.exact.chains import Chains, chain_values, mean_returns, model_of
 from dqn_jax.exact.solver import TOLERANCE, Solution
 
 DIVERGED = 10  # times the largest value that the rewards allow
@@ -68,9 +68,10 @@ def _judge(maze: Maze, solution: Solution, policies: np.ndarray) -> tuple[np.nda
     right = solution.optimal[np.arange(maze.num_cells), policies] | ~solution.graded
     if right.all() and maze.discount < 1:
         return np.zeros(right.shape), right, right
-    on_path = ~Chains(model_of(maze), policies).reaches(~right)
+    chains = Chains(model_of(maze), policies)
+    on_path = ~chains.reaches(~right)
     best = np.where(solution.graded, solution.values, 0)
-    regret = np.maximum(best - policy_values(maze, policies), 0)
+    regret = np.maximum(best - chain_values(maze, chains), 0)
     if maze.discount == 1:  # tied actions can loop for ever
         on_path &= regret <= TOLERANCE * value_bound(maze)
     return np.where(on_path, 0, regret), right, on_path

@@ -161,3 +161,24 @@ def test_the_final_return_stops_at_the_time_limit():
     maze = maze_of("SG", slip=0.5, living_reward=-0.1, time_limit=2)
     q = np.eye(4)[[[1, 0], [2, 0]]]
     np.testing.assert_allclose(final_returns(maze, q), [0.45 + 0.5 * 0.45, -0.2])
+
+
+@pytest.mark.parametrize("slip", [0, 0.2, 1])
+@pytest.mark.parametrize("time_limit", [7, 100, 333])
+def test_final_returns_of_looping_policies_equal_a_backward_recursion(slip, time_limit):
+    maze = maze_of("S... .... ...G", slip=slip, living_reward=-0.1, time_limit=time_limit)
+    policies, cells = np.random.default_rng(0).integers(4, size=(30, 12)), np.arange(12)
+    policies[0, [0, 1, 2, 6, 5, 4]] = 1, 1, 3, 2, 2, 0  # a lap of six cells
+    expected = np.zeros(policies.shape)
+    for _ in range(time_limit):
+        move = maze.reward + ~maze.terminal * expected[:, maze.next_cell]
+        sideways = move[..., [1, 0, 0, 1]] + move[..., [2, 3, 3, 2]]
+        q = (1 - slip) * move + slip / 2 * sideways
+        expected = q[np.arange(30)[:, None], cells, policies]
+    found = final_returns(maze, np.eye(4)[policies])
+    np.testing.assert_allclose(found, expected[:, maze.start], atol=1e-9)
+
+
+def test_the_final_return_of_a_stuck_policy_under_a_huge_time_limit():
+    maze = maze_of("S.G", living_reward=-1, time_limit=10**9 + 1)
+    assert final_returns(maze, np.eye(4)[[[1, 2, 0], [1, 1, 0]]]).tolist() == [-(10**9) - 1, 0]
