@@ -1,5 +1,7 @@
 """The `dqn-jax` command: parse, call, print."""
 
+import atexit
+import gc
 import os
 import platform
 import sys
@@ -37,7 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _set_up_process() -> None:
-    """Settings that JAX reads when it loads. The user's own take precedence."""
+    """Settings for Python, and for JAX to read when it loads. The user's own take precedence."""
+    # Loading and tracing make many lasting objects, which are slow to search for garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dqn-jax")
     # A folder for each host: compiled code suits one kind of processor, and homes are shared.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / platform.node()))
