@@ -87,7 +87,5 @@ def compiler_options() -> dict[str, Any]:
             # Products only: with the other fusions, jax 0.12 leaks memory until a call ends.
             "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
             "xla_cpu_prefer_vector_width": 512,
-            # Every core already has runs of its own.
-            "xla_cpu_enable_concurrency_optimized_scheduler": False,
         }
     return {}
