@@ -46,6 +46,7 @@ class Learner(struct.PyTreeNode):
     polyak: Any = None  # the share by which the target moves after every update, if not copied
     noisy: bool = _static(False)  # `apply` takes a sample of `networks.draw_noise`
     per_cell: bool = _static(False)  # apply the network to every cell once, and index the result
+    target_table: bool | None = _static(None)  # the same for each copied target; None: `per_cell`
 
     @property
     def iteration_steps(self) -> int:
@@ -107,7 +108,8 @@ class Learner(struct.PyTreeNode):
 
     @property
     def _keeps_table(self) -> bool:
-        return self.per_cell and self.copy_period is not None and not self.noisy
+        wanted = self.per_cell if self.target_table is None else self.target_table
+        return wanted and self.copy_period is not None and not self.noisy
 
     def _apply(self, params: Any, inputs: Any, noise: Any) -> jax.Array:
         outputs = self.network.apply(params, inputs, *(() if noise is None else (noise,)))

@@ -29,6 +29,7 @@ def assemble(settings: Settings, env: Environment) -> Learner:
         clip_norm=settings.clip_norm or None,
         target_period=settings.target_period or None,
         polyak=settings.polyak or None,
+        target_table=settings.target_table,
         **settings.model_dump(include=set(PASSED_ON.split()), exclude_none=True),
     )
 

@@ -124,6 +124,8 @@ class Group:
         own = _bytes([x for x, v in zip(jax.tree.leaves(learner), self.varies, strict=False) if v])
         draws = loop.BLOCK * (_bytes(state.env_state) + 16 * (rows + learner.num_envs))
         needed = 2 * _bytes(state) + hot + own + draws + 16 * rows * atoms**2
+        if learner.target_table:
+            needed += 8 * len(learner.env.all_inputs()) * widths
 
         limit = self.study.options.memory_gb
         budget = int(limit * 1e9) if limit else devices.memory_per_device()

@@ -47,3 +47,6 @@ def _derive(values: Values, user: Values, problem: Problem) -> None:
     if problem.cells and "network" in values:
         rows = values.get("batch_size", 4 * values["num_envs"])
         values.setdefault("per_cell", problem.cells <= 4 * rows / 3 + values["num_envs"] / 3)
+        if rules.copies_target(values):  # a table costs a pass over all cells for each copy
+            pays = "per_cell" not in user and problem.cells <= rows * values["target_period"] / 2
+            values.setdefault("target_table", values["per_cell"] or pays)

@@ -11,7 +11,7 @@ from dqn_jax.study.settings import GeneratedOptions
 
 REPLAY = "buffer_size n_step prioritized priority_exponent priority_correction"
 TARGETS = "target_period polyak double advantage munchausen munchausen_temperature head atoms"
-TARGETS += " v_min v_max"
+TARGETS += " v_min v_max target_table"
 NETWORK = "network hidden encoding layer_norm dueling noisy noise_sigma per_cell output_scale"
 BATCHES = f"{REPLAY} {TARGETS} q_lambda batch_size rollout updates warmup"
 NOT_TABULAR = f"{BATCHES} {NETWORK} optimizer clip_norm huber"
@@ -31,6 +31,11 @@ def check_identity(user: Values) -> None:
             )
 
 
+def copies_target(values: Values) -> bool:
+    """Whether there is a target network whose outputs stay the same from one copy to the next."""
+    return bool(values.get("target_period")) and not (values["polyak"] or values["noisy"])
+
+
 def inapplicable(values: Values, problem: Problem) -> Reasons:
     yield from _for_problem(values, problem)
     yield from _for_agent(values)
@@ -47,7 +52,8 @@ def _for_problem(values: Values, problem: Problem) -> Reasons:
     if not isinstance(problem, OneMaze):
         if values["agent"] in ("tabular", "stored-target"):
             raise InputError(f"the agent {values['agent']!r} keeps a table of one maze's cells")
-        yield "start goal format legend fixed_start encoding per_cell", "it is for a single maze"
+        own = "start goal format legend fixed_start encoding per_cell target_table"
+        yield own, "it is for a single maze"
     if generated:
         if values["exploration"] != "uniform":
             raise InputError("on generated mazes exploration is uniform: acting would plan in each")
@@ -92,6 +98,8 @@ def _for_options(values: Values) -> Reasons:
         yield "target_period", "with polyak the target moves after every update"
     elif values["target_period"] == 0:
         yield "double", "without a target network, both networks are the same one"
+    if not copies_target(values):
+        yield "target_table", "the target's outputs change with every update"
     if head == "value":
         yield "atoms", "the head learns single values"
     else:

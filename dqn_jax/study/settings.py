@@ -102,6 +102,9 @@ class LearnerOptions(Checked):
     per_cell: bool | None = _about(
         "apply the network once per cell, not per row; only speed differs"
     )
+    target_table: bool | None = _about(
+        "apply each copied target network once per cell; only speed differs"
+    )
 
     optimizer: Literal["adam", "radam", "rmsprop", "sgd"] | None = _about("from optax")
     learning_rate: Positive | None = _about("first learning rate")

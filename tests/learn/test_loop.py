@@ -159,8 +159,9 @@ def test_polyak_targets_and_clipping():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-7), state.target, moved)
 
 
-def test_both_forms_make_the_same_run():
-    learners = [small(per_cell=form, exploration=dqn_jax.Uniform()) for form in (False, True)]
+@pytest.mark.parametrize("form", ["per_cell", "target_table"])
+def test_each_form_makes_the_same_run_as_row_by_row(form):
+    learners = [small(**{form: is_on}, exploration=dqn_jax.Uniform()) for is_on in (False, True)]
     rows, cells = (advance(each, init(KEY, each), 0, 80)[0].params for each in learners)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), rows, cells)
 

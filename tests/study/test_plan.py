@@ -65,6 +65,22 @@ def test_auto_keeps_to_a_network_that_has_options():
     assert (variant.settings.agent, variant.settings.steps) == ("advantage", 10**6)
 
 
+@pytest.mark.parametrize(
+    ("given", "forms"),
+    [
+        (dict(batch_size=128), (True, True)),
+        (dict(batch_size=32), (False, True)),
+        (dict(batch_size=32, target_period=2), (False, False)),
+        (dict(batch_size=32, per_cell=False), (False, False)),
+        (dict(batch_size=32, polyak=0.1), (False, None)),
+        (dict(batch_size=32, noisy=True), (False, None)),
+    ],
+)
+def test_all_104_cells_are_passed_where_that_is_less_work(given, forms):
+    (variant,) = make_study(dict(maze="four-rooms", num_envs=8) | given).variants
+    assert (variant.learner.per_cell, variant.learner.target_table) == forms
+
+
 def test_numbers_and_layouts_of_one_size_share_a_group():
     mazes = [np.zeros((4, 4)), np.diag([0, 0, 1, 0])]
     table = dict(
