@@ -4,6 +4,7 @@ Each function returns its seconds, its environment steps, and where it is known 
 """
 
 import json
+import math
 import sys
 import tempfile
 import time
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 import optax
 
 import dqn_jax
+from dqn_jax.study.devices import compiler_options
 
 
 def run(seeds, points=10, **settings):
@@ -66,6 +68,29 @@ def own_loop(maze, seeds, steps, batch_size, hidden, target_period, **_):
     return _time(jax.vmap(one_run), _keys(seeds)) | {"steps": seeds * steps}
 
 
+def network_alone(seeds, **settings):
+    """A bound on `run`: only a gradient over all cells and the optimizer's step, as many times."""
+    dqn_jax.use_all_cores()
+    learner = dqn_jax.make_learner(**settings)
+    network, optimizer, cells = learner.network, learner.transformation(), learner.env.all_inputs()
+
+    def learn(carry, target):
+        params, state = carry
+        gradient = jax.grad(lambda p: ((network.apply(p, cells) - target) ** 2).sum())(params)
+        change, state = optimizer.update(gradient, state, params)
+        return (optax.apply_updates(params, change), state), None
+
+    def one_run(key):
+        params, targets = network.init(key, cells), jax.random.normal(key, (learner.iterations,))
+        return jax.lax.scan(learn, (params, optimizer.init(params)), targets)[0][0]
+
+    mesh = jax.sharding.Mesh(jax.devices()[: math.gcd(seeds, jax.device_count())], ("runs",))
+    each = jax.sharding.PartitionSpec("runs")
+    runs = jax.vmap(one_run)
+    runs = jax.shard_map(runs, mesh=mesh, in_specs=each, out_specs=each, check_vma=False)
+    return _time(runs, _keys(seeds), compiler_options=compiler_options()) | _work(learner, seeds)
+
+
 def step(maze, seeds, steps):
     """Random moves through the public `step`, with a key for each."""
     maze = dqn_jax.load_maze(maze, slip=0.2)
@@ -105,9 +130,9 @@ def _keys(count):
     return jax.random.split(jax.random.key(0), count)
 
 
-def _time(function, argument):
+def _time(function, argument, **options):
     began = time.perf_counter()
-    compiled = jax.jit(function).lower(argument).compile()
+    compiled = jax.jit(function, **options).lower(argument).compile()
     ready = time.perf_counter()
     jax.block_until_ready(compiled(argument))
     return {"compile_seconds": ready - began, "train_seconds": time.perf_counter() - ready}
@@ -124,9 +149,9 @@ def _work(learner, runs):
     if len(image) == 3 and learner.network.filters:  # the first kernel is applied to each window
         kernels[0] *= (image[0] - 2) * (image[1] - 2)
     # A pass costs 2 operations a weight; a gradient costs two passes, and the target one.
-    rows = 4 * learner.memory.batch_size + learner.num_envs
-    if learner.per_cell:
-        rows = 3 * learner.env.num_cells
+    batch = learner.memory.batch_size
+    rows = 3 * learner.env.num_cells if learner.per_cell else 3 * batch + learner.num_envs
+    rows += learner.env.num_cells / learner.target_period if learner.target_table else batch
     return work | {"operations": 2 * sum(kernels) * rows * learner.iterations * runs}
 
 

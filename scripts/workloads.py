@@ -38,6 +38,7 @@ CASES = {
     "reference/run": Case("run", REFERENCE, peer=True),
     "reference/train": Case("train", REFERENCE, peer=True),
     "reference/row-by-row": Case("run", REFERENCE | dict(per_cell=False), peer=True),
+    "reference/network-alone": Case("network_alone", REFERENCE, peer=True),
     "own-loop": Case("own_loop", REFERENCE),
     "step": Case("step", dict(maze="perfect:35x37", seeds=4096, steps=5000)),
     "seeds/1": Case("run", REFERENCE | dict(seeds=1, steps=640_000), peer=True),
