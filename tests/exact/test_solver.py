@@ -130,6 +130,22 @@ def test_at_discount_1_staying_beats_a_pit():
     assert dqn_jax.solve(maze).values[2] == 0
 
 
+def test_at_discount_1_no_policy_is_better_where_value_iteration_overshoots():
+    maze = maze_of("#.X# X#.X .#.. ..X. .#XX G..X", slip=1, discount=1)
+    free = np.flatnonzero(~maze.is_exit)
+    # At slip 1 there are two different actions: up moves left or right, and right moves up or down.
+    across = np.zeros((2 ** len(free), maze.num_cells), bool)
+    across[:, free] = list(itertools.product([False, True], repeat=len(free)))
+    values, swept = np.zeros(across.shape), np.zeros(maze.num_cells)
+    for _ in range(300):
+        move = maze.reward + ~maze.terminal * np.vstack([values, swept])[:, maze.next_cell]
+        sideways, upright = move[..., [1, 2]].mean(-1), move[..., [0, 3]].mean(-1)
+        values = np.where(across, sideways[:-1], upright[:-1])
+        swept = np.maximum(sideways[-1], upright[-1])
+    np.testing.assert_allclose(dqn_jax.solve(maze).values, values.max(0), atol=1e-9)
+    assert (swept - values.max(0)).max() > 0.1
+
+
 def test_cells_that_are_cut_off_are_valued_but_not_graded():
     maze = maze_of("SG#.", living_reward=-0.1, discount=0.5)
     solution = dqn_jax.solve(maze)
