@@ -149,9 +149,9 @@ def _work(learner, runs):
     if len(image) == 3 and learner.network.filters:  # the first kernel is applied to each window
         kernels[0] *= (image[0] - 2) * (image[1] - 2)
     # A pass costs 2 operations a weight; a gradient costs two passes, and the target one.
-    batch = learner.memory.batch_size
-    rows = 3 * learner.env.num_cells if learner.per_cell else 3 * batch + learner.num_envs
-    rows += learner.env.num_cells / learner.target_period if learner.target_table else batch
+    passed = learner.env.num_cells if learner.per_cell else learner.memory.batch_size
+    rows = 3 * passed + (0 if learner.per_cell else learner.num_envs)
+    rows += learner.env.num_cells / learner.target_period if learner.target_table else passed
     return work | {"operations": 2 * sum(kernels) * rows * learner.iterations * runs}
 
 
