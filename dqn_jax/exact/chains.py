@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from dqn_jax.envs.maze import SIDEWAYS, Maze
+from dqn_jax.errors import InputError
 
 # Discount 1 is solved just below 1, which keeps the system regular where a policy never exits.
 HIGHEST_DISCOUNT = 1 - 2e-15
@@ -76,7 +77,9 @@ def policy_values(maze: Maze, policies: np.ndarray) -> np.ndarray:
     At discount 1 it is minus infinity where a policy may pay a cost for ever.
     """
     policies = np.asarray(policies)
-    chains = Chains(model_of(maze), policies.reshape(-1, maze.num_cells))
+    if policies.shape[-1:] != (maze.num_cells,) or not np.isin(policies, range(4)).all():
+        raise InputError(f"a policy is an action from 0 to 3 for each of {maze.num_cells} cells")
+    chains = Chains(model_of(maze), policies.reshape(-1, maze.num_cells).astype(np.int8))
     return chain_values(maze, chains).reshape(policies.shape)
 
 

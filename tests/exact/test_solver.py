@@ -125,6 +125,12 @@ def test_at_discount_1_a_policy_that_never_exits():
     assert grade_policy(free, dqn_jax.solve(free).policy)["solved"]
 
 
+@pytest.mark.parametrize("policy", [[4, 1, 0], [-1, 1, 0], [0.5, 1, 0], [1] * 6, 1])
+def test_what_is_no_policy_is_refused(policy):
+    with pytest.raises(dqn_jax.InputError, match="0 to 3 for each of 3 cells"):
+        dqn_jax.policy_values(maze_of("S.G"), policy)
+
+
 def test_at_discount_1_staying_beats_a_pit():
     maze = maze_of("SG#.X", discount=1)
     assert dqn_jax.solve(maze).values[2] == 0
