@@ -12,7 +12,8 @@ from dqn_jax.learn.networks import QNetwork, Table
 from dqn_jax.learn.planning import Convolutional, Planner
 from dqn_jax.study.settings import Settings
 
-PASSED_ON = "steps num_envs rollout updates warmup learning_rate decay noisy per_cell output_scale"
+PASSED_ON = "steps num_envs rollout updates warmup learning_rate decay noisy output_scale"
+PASSED_ON += " per_cell target_table"
 
 
 def assemble(settings: Settings, env: Environment) -> Learner:
@@ -29,7 +30,6 @@ def assemble(settings: Settings, env: Environment) -> Learner:
         clip_norm=settings.clip_norm or None,
         target_period=settings.target_period or None,
         polyak=settings.polyak or None,
-        target_table=settings.target_table,
         **settings.model_dump(include=set(PASSED_ON.split()), exclude_none=True),
     )
 
