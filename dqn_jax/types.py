@@ -1,22 +1,22 @@
 """Names for what is passed around. Python's types cannot describe a pytree, so those are `Any`."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
 
-Array: TypeAlias = jax.Array | np.ndarray
-Key: TypeAlias = jax.Array  # as `jax.random.key` makes it
-Number: TypeAlias = Any  # a scalar leaf: a float, or under `jit` and `vmap` an array
-Leaf: TypeAlias = Any  # a NumPy array or number on the host, and a JAX array under `jit`
+type Array = jax.Array | np.ndarray
+type Key = jax.Array  # as `jax.random.key` makes it
+type Number = Any  # a scalar leaf: a float, or under `jit` and `vmap` an array
+type Leaf = Any  # a NumPy array or number on the host, and a JAX array under `jit`
 
-PyTree: TypeAlias = Any
-Params: TypeAlias = PyTree  # what a network's `init` returns
-Inputs: TypeAlias = PyTree  # what a network takes, with a leading axis of rows
-EnvState: TypeAlias = PyTree  # what an environment's `reset` returns
-MemoryState: TypeAlias = PyTree  # what a memory's `init` returns
-Drawn: TypeAlias = PyTree  # a key, or random numbers that were drawn from one in advance
+type PyTree = Any
+type Params = PyTree  # what a network's `init` returns
+type Inputs = PyTree  # what a network takes, with a leading axis of rows
+type EnvState = PyTree  # what an environment's `reset` returns
+type MemoryState = PyTree  # what a memory's `init` returns
+type Drawn = PyTree  # a key, or random numbers that were drawn from one in advance
 
-Values: TypeAlias = dict[str, Any]  # settings by name, as a study file holds them
-Arrays: TypeAlias = dict[str, np.ndarray]
-Row: TypeAlias = dict[str, Any]  # one variant's figures in summary.json, or a row of metrics.csv
+type Values = dict[str, Any]  # settings by name, as a study file holds them
+type Arrays = dict[str, np.ndarray]
+type Row = dict[str, Any]  # one variant's figures in summary.json, or a row of metrics.csv

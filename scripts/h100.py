@@ -73,7 +73,8 @@ def compile_command(**settings):
 
 def compile_train(seeds, **settings):
     """`vmap(train)`, which needs only the public interface."""
-    learner, sharding = dqn_jax.make_learner(**settings), jax.sharding.SingleDeviceSharding(card())
+    learner = dqn_jax.make_learner(**settings)
+    sharding = jax.sharding.make_single_device_sharding(card())
     train = jax.vmap(lambda seed: dqn_jax.train(jax.random.key(seed), learner))
     return (
         jax.jit(train)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +29,6 @@ from dqn_jax.learn.planning import Convolutional, Planner
 from dqn_jax.problems.base import Problem
 from dqn_jax.types import Values
 
-Part = TypeVar("Part")
 PASSED_ON = (
     "steps", "num_envs", "rollout", "updates", "warmup", "learning_rate", "decay", "per_cell",
 )  # fmt: skip
@@ -47,7 +46,7 @@ class Numbers:
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
         return self._among(list(self.given) if takes_any else [p.name for p in parameters])
 
-    def into(self, part: Part) -> Part:
+    def into[Part](self, part: Part) -> Part:
         if not dataclasses.is_dataclass(part) or isinstance(part, type):
             return part
         if isinstance(part, losses.ValueHead):
@@ -134,7 +133,7 @@ def _try_rows(module: Module, env: Environment) -> jax.Array:
     return jnp.abs(whole[::2] - half).max() <= 1e-5 * jnp.abs(whole).max()
 
 
-def _own(setting: str, kind: type[Part], settings: Values, code: Code) -> Part:
+def _own[Part](setting: str, kind: type[Part], settings: Values, code: Code) -> Part:
     """The user's part: an instance of `kind`, or a function or class that makes one."""
     name = settings[setting]
     if (key := (setting, name)) not in code.made:

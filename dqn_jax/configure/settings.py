@@ -7,7 +7,7 @@ agent, the user. This module imports no JAX, so that `--help` answers at once.
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import pydantic
 from pydantic import Field
@@ -393,10 +393,7 @@ class StudyOptions(Checked):
     tensorboard: bool = Field(False, description="also log to the folder's tensorboard/")
 
 
-Model = TypeVar("Model", bound=Checked)
-
-
-def check(model: type[Model], values: Mapping[str, Any]) -> dict[str, Any]:
+def check[Model: Checked](model: type[Model], values: Mapping[str, Any]) -> dict[str, Any]:
     """`values` as `model` reads them, without those unset. An error names each wrong one."""
     try:
         given = {name: plain(value) for name, value in values.items() if value is not None}

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Sequence, Sized
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from dqn_jax.envs.layout import check_size
 from dqn_jax.errors import InputError
-
-Line = TypeVar("Line", bound=Sized)
 
 
 class Text(NamedTuple):
@@ -54,7 +52,9 @@ class Text(NamedTuple):
     def place(self, row: int, column: int) -> str:
         return f"line {self.first + row + 1}, column {column + 1}"
 
-    def rectangle(self, rows: list[Line], numbers: np.ndarray | None = None) -> list[Line]:
+    def rectangle[Line: Sized](
+        self, rows: list[Line], numbers: np.ndarray | None = None
+    ) -> list[Line]:
         """`rows`, if they are equally long. `numbers` are their places among `lines`."""
         if not rows or not len(rows[0]):
             raise InputError("the file is empty: it holds no grid")

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from dqn_jax.learn.memory import Memory, flatten
 from dqn_jax.learn.replay import Replay
 from dqn_jax.types import Key, Number, Params, PyTree
 
-Optimizer: TypeAlias = optax.GradientTransformation | Callable[..., optax.GradientTransformation]
+type Optimizer = optax.GradientTransformation | Callable[..., optax.GradientTransformation]
 Target = PyTree  # the target network as it is kept: parameters, or a table of its outputs
 DEFAULT_RATE = 1e-3
 

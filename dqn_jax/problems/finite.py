@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Generic, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,8 +18,6 @@ from dqn_jax.problems.base import Problem
 from dqn_jax.problems.scores import HIGHER, LOWER, Curve, Score, Scoring
 from dqn_jax.problems.terrain import Terrain, survey
 from dqn_jax.types import Arrays, Key, Params, PyTree, Row, Values
-
-Env = TypeVar("Env", bound=Finite)
 
 SCORING = Scoring(
     scores=(
@@ -73,7 +70,7 @@ SCORING = Scoring(
 )  # fmt: skip
 
 
-class Solvable(Problem, Generic[Env]):
+class Solvable[Env: Finite](Problem):
     takes: tuple[str, ...] = (
         "discount", "time_limit", "fixed_start", "episode_steps", "per_cell", "target_table",
         "baseline", "value_scale",
