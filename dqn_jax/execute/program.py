@@ -162,7 +162,7 @@ class Program:
         learner = self.variant.learner
         if not self.in_whole_blocks or self.is_cpu or iteration < learner.warmup_iterations:
             return iteration
-        size = blocks.block_size(learner, blocks.target_iterations(learner))
+        size = blocks.block_size(learner, blocks.block_period(learner))
         return iteration + (learner.warmup_iterations - iteration) % size
 
     def begin(

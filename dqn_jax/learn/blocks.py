@@ -50,16 +50,14 @@ def block_size(learner: Learner, period: int) -> int:
 
 def are_block_ends(learner: Learner, iterations: Iterable[int]) -> bool:
     """Whether learning can go from each of these to any later one in whole blocks."""
-    period = target_iterations(learner)
+    period = block_period(learner)
     learned = [max(iteration - learner.warmup_iterations, 0) for iteration in iterations]
     return all(count % block_size(learner, period) == 0 for count in (period, *learned))
 
 
-def target_iterations(learner: Learner) -> int:
+def block_period(learner: Learner) -> int:
     """The period that blocks keep to. A copy after every iteration needs no condition, so none."""
-    if learner.copy_period == 1 or not learner.target_period:
-        return 0
-    return max(learner.target_period // learner.updates, 1)
+    return 0 if learner.copy_period == 1 else learner.target_iterations
 
 
 class Phase:
@@ -67,7 +65,7 @@ class Phase:
 
     def __init__(self, learner: Learner, stop: jax.Array, learns: bool) -> None:
         self.learner, self.stop, self.learns = learner, stop, learns
-        self.period = target_iterations(learner) if learns else 0
+        self.period = block_period(learner) if learns else 0
         self.size = block_size(learner, self.period)
         # Under `jit`, they are traced once for all the loops that call them.
         self.draw, self.step = jax.jit(self._draw), jax.jit(self._step)

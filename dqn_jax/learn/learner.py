@@ -156,7 +156,7 @@ class Learner(Parts):
         if not self.target_period:
             return state
         learned = jnp.asarray(iteration) + 1 - self.lengths.warmup
-        is_due = learned % max(self.target_period // self.updates, 1) == 0
+        is_due = learned % self.target_iterations == 0
         if self.polyak is not None:
             is_due &= jnp.equal(self.polyak, 0)
         target = jax.lax.cond(is_due, lambda: self.freeze(state.params), lambda: state.target)

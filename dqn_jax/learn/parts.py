@@ -93,11 +93,14 @@ class Parts:
         return self.length_leaves or Lengths(self.iterations, self.warmup_iterations)
 
     @property
+    def target_iterations(self) -> int:
+        """`target_period` in iterations; 0 where there is none."""
+        return max(self.target_period // self.updates, 1) if self.target_period else 0
+
+    @property
     def copy_period(self) -> int | None:
-        """The iterations between copies to the target network, where it only changes by copies."""
-        if not self.target_period or self.polyak is not None:
-            return None
-        return self.target_period // self.updates
+        """The same, where the target network only changes by copies."""
+        return None if self.polyak is not None else self.target_iterations or None
 
     def forward(
         self,
