@@ -49,6 +49,12 @@ class Record:
         spaced = [*(first + round(n) for n in early), *(n for n in tenths if n > first)]
         return sorted({0, *(min(next_stop(n), last) for n in spaced)})
 
+    @property
+    def frames_at_once(self) -> int:
+        """How many may wait on the devices. Each is a measurement of the whole wave."""
+        size = len(self.runs) * self.study.variant(self.runs[0]).grader.measured_bytes
+        return max(SLICE_BYTES // max(size, 1), 1)
+
     def add_frame(self, iteration: int, measurement: Measurement) -> None:
         measured = np.asarray(measurement.measured)
         for row in np.flatnonzero(self.own_runs % self.study.options.seeds == 0):

@@ -139,10 +139,11 @@ class Runner:
 
     def _run_chunk(self, wave: Wave, record: Record, grade: bool) -> Due:
         start, (last_point, point) = wave.iteration, record.edges[record.points :][:2]
-        stop = min(self.program.next_stop(start + self.chunk), point)
-        began, frames = time.perf_counter(), {}
-        stops = [frame for frame in self.frames if start < frame < stop]
-        for first, last in itertools.pairwise([start, *stops, stop]):  # all queued at once
+        end = min(self.program.next_stop(start + self.chunk), point)
+        stops = [*(frame for frame in self.frames if start < frame < end), end]
+        stops = stops[: record.frames_at_once]
+        stop, began, frames = stops[-1], time.perf_counter(), {}
+        for first, last in itertools.pairwise([start, *stops]):  # all queued at once
             span = Span(np.int32(first), np.int32(last), np.bool_(first == last_point))
             wave.advance(span)
             if last in self.frames:

@@ -14,7 +14,7 @@ import pytest
 
 import dqn_jax
 from dqn_jax import InputError
-from dqn_jax.execute import checkpoints, devices, runner
+from dqn_jax.execute import checkpoints, devices, program, record, runner
 
 SHORT = dict(seeds=5, steps=6400, num_envs=32, batch_size=32, hidden=[8], points=4)
 FLAGS = ["--seeds", "5", "--num-envs", "32", "--batch-size", "32", "--hidden", "8", "--points", "4"]
@@ -62,6 +62,21 @@ def test_a_folder_as_arrays_and_one_policy_out_of_it(tmp_path):
         actions[actions >= 0], results.q_values[6].argmax(-1)[actions >= 0]
     )
     assert next((tmp_path / "tensorboard").iterdir()).read_bytes().count(b"td_error/") == 40
+
+
+def test_a_large_wave_is_filmed_one_frame_at_a_time(tmp_path, monkeypatch):
+    run(tmp_path / "small", points=10)
+    waiting, add_frame, measure = [0], record.Record.add_frame, program.DeviceWave.measure
+
+    def counted(function, change):
+        return lambda *arguments: waiting.append(waiting[-1] + change) or function(*arguments)
+
+    monkeypatch.setattr(record, "SLICE_BYTES", 1)
+    monkeypatch.setattr(program.DeviceWave, "measure", counted(measure, 1))
+    monkeypatch.setattr(record.Record, "add_frame", counted(add_frame, -1))
+    run(tmp_path / "large", points=10)
+    assert max(waiting) == 1
+    assert_same(tmp_path / "small", tmp_path / "large")
 
 
 def test_a_run_is_the_pure_train_of_its_seed_and_its_config_repeats_it(tmp_path):
