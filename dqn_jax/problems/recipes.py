@@ -22,32 +22,38 @@ class Sketch(NamedTuple):
 
 def for_vectors(sketch: Sketch, given: Values) -> Values:
     width = 128 if sketch.size < SMALL else 256
-    steps = SLOW_STEPS if sketch.is_slow else min(25_000 * max(sketch.size, 6), 300_000)
-    values: Values = dict(steps=steps, hidden=[width, 128], standardise=True)
+    steps = SLOW_STEPS if sketch.is_slow else min(25_000 * max(sketch.size, 6), 500_000)
+    values: Values = dict(steps=steps, hidden=[width, 128], standardise=True, layer_norm=False)
     values |= dict(num_envs=16, updates=4, batch_size=128, buffer_size=2**19, warmup=2048)
-    values |= dict(learning_rate=1e-3, decay=0.03, target_period=40)
-    # Where the rewards give no hint, random actions have to get somewhere. Elsewhere, holding them
-    # only throws the agent off its way.
+    # Where the rewards give no hint, random actions have to get somewhere, and the small action
+    # gaps need a calm end. Elsewhere, holding an action only throws the agent off its way.
     if (sketch.rewards == np.median(sketch.rewards)).mean() > 0.9:
         values |= dict(epsilon=0.02, epsilon_fraction=0.3, hold=32)
+        values |= dict(learning_rate=1e-3, decay=0.03, target_period=40)
     else:
         values |= dict(epsilon=0.05, epsilon_fraction=0.05)
+        values |= dict(learning_rate=1e-3, decay=0.1, target_period=20)
+    if given.get("agent") == "d3qn":  # as good as a layer for each stream, at half the arithmetic
+        values |= dict(stream_layers=0)
     if sketch.is_slow:  # steps are dear, and updates are cheap beside them
         values |= dict(num_envs=8, updates=8, warmup=512)
-    # The nearest power of 2, which rounding differences between machines leave alone.
-    reward = float(np.abs(sketch.rewards).mean())
-    scale = 2.0 ** round(math.log2(5 * reward)) if reward else 1.0
-    return values | dict(output_scale=scale) | _for_all(given)
+    return values | dict(output_scale=_scale(sketch.rewards)) | _for_all(given)
 
 
-def for_pixels(planes: int, time_limit: int, given: Values) -> Values:
+def for_pixels(sketch: Sketch, planes: int, time_limit: int, given: Values) -> Values:
     """Long games take long to learn. An image of several planes may be a stack already."""
-    steps = min(max(40 * time_limit, 60_000), 1_000_000)
-    values: Values = dict(steps=steps, num_envs=8 if steps < LONG else 16)
+    steps = min(max(40 * time_limit, 32_000), 1_000_000)
+    values: Values = dict(steps=steps, num_envs=16, target_period=200)
+    if steps < LONG:
+        values |= dict(num_envs=8, target_period=50)
     values |= dict(network="conv", hidden=[512], frame_stack=4 if planes == 1 else 1)
-    values |= dict(batch_size=32, buffer_size=2**18, warmup=2048, reward_clip=1.0)
-    values |= dict(learning_rate=3e-4, decay=0.2, target_period=200)
+    values |= dict(batch_size=32, buffer_size=2**18, warmup=2048, learning_rate=3e-4, decay=0.2)
     values |= dict(epsilon=0.01, epsilon_fraction=0.1, eval_epsilon=0.01)
+    # Where most steps pay something, clipping would make a goal count no more than a step.
+    if np.median(np.abs(sketch.rewards)) > 0:
+        values |= dict(output_scale=_scale(sketch.rewards))
+    else:
+        values |= dict(reward_clip=1.0)
     return values | _for_all(given)
 
 
@@ -57,6 +63,12 @@ def for_grids(given: Values) -> Values:
     values |= dict(num_envs=32, batch_size=64, buffer_size=2**17, warmup=4096)
     values |= dict(learning_rate=1e-3, decay=0.1, target_period=50)
     return values | dict(epsilon=0.05, epsilon_fraction=0.2) | _for_all(given)
+
+
+def _scale(rewards: np.ndarray) -> float:
+    """A power of 2, which rounding differences between machines leave alone."""
+    reward = float(np.abs(rewards).mean())
+    return 2.0 ** round(math.log2(5 * reward)) if reward else 1.0
 
 
 def _for_all(given: Values) -> Values:

@@ -71,7 +71,8 @@ class Simulated(Episodes):
 
     def defaults(self, given: Values) -> Values:
         if self.planes:
-            return recipes.for_pixels(self.planes, self.simulator.time_limit or 0, given)
+            limit = self.simulator.time_limit or 0
+            return recipes.for_pixels(self.sketch, self.planes, limit, given)
         return recipes.for_vectors(self.sketch, given)
 
     def check(self, values: Values) -> None:

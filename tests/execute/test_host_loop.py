@@ -112,6 +112,16 @@ def test_a_resume_keeps_the_frames_and_each_checkpoint_writes_only_new_ones(
     assert not list(folder.glob("checkpoint/frames-*"))
 
 
+def test_rewards_from_pixels_are_clipped_only_where_most_steps_pay_nothing():
+    class Rare(Counter):
+        def step(self, action):
+            seen, reward, *rest = super().step(action)
+            return seen, reward * (self.time == self.LIMIT), *rest
+
+    assert dqn_jax.make_learner(lambda: Rare(pixels=True)).reward_clip == 1
+    assert dqn_jax.make_learner(lambda: Counter(pixels=True)).reward_clip is None
+
+
 def test_an_episode_that_never_ends_is_graded_and_filmed(tmp_path):
     class Endless(Counter):
         def step(self, action):
