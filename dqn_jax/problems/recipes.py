@@ -9,7 +9,7 @@ from dqn_jax.types import Values
 
 SMALL = 16  # inputs and outputs together; a problem with fewer gets the narrower network
 LONG = 200_000  # steps from pixels; a longer run takes twice as many for each update
-SLOW_STEPS = 20_000  # the budget of a slow simulator
+SLOW_STEPS = 10_000  # the budget of a slow simulator
 
 
 class Sketch(NamedTuple):
