@@ -104,6 +104,7 @@ def test_a_copy_of_double_gives_the_same_bits(tmp_path):
     assert results.summary["programs"] == 2  # the copy is the very same program
 
 
+@pytest.mark.slow
 def test_files_name_code_and_only_import_runs_it(command, tmp_path, stop_after):
     Path("study.toml").write_text(STUDY.replace("NAME", "my_parts"))
     Path("my_parts.py").write_text(MODULE)

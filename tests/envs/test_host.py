@@ -62,7 +62,7 @@ def test_every_step_is_one_that_the_environment_made(mode):
 )
 def test_replay_gives_back_the_stacks_that_were_seen(mode, settings):
     sizes = dict(agent="dqn", num_envs=2, buffer_size=42, batch_size=512, hidden=[8])
-    learner = dqn_jax.make_learner(in_mode(mode, pixels=True), **sizes, **settings)
+    learner = dqn_jax.make_learner(in_mode(mode, pixels=True), reward_clip=1, **sizes, **settings)
     state, steps = dqn_jax.init(jax.random.key(0), learner), collect(learner, 120)
     for iteration in range(120 // learner.rollout):  # both rings go round
         some = steps[iteration * learner.rollout :][: learner.rollout]
