@@ -22,17 +22,17 @@ class Sketch(NamedTuple):
 
 def for_vectors(sketch: Sketch, given: Values) -> Values:
     width = 128 if sketch.size < SMALL else 256
-    steps = SLOW_STEPS if sketch.is_slow else min(25_000 * max(sketch.size, 6), 500_000)
-    values: Values = dict(steps=steps, hidden=[width, 128], standardise=True, layer_norm=False)
-    values |= dict(num_envs=16, updates=4, batch_size=128, buffer_size=2**19, warmup=2048)
-    # Where the rewards give no hint, random actions have to get somewhere, and the small action
-    # gaps need a calm end. Elsewhere, holding an action only throws the agent off its way.
+    steps = SLOW_STEPS if sketch.is_slow else min(25_000 * max(sketch.size, 8), 500_000)
+    values: Values = dict(steps=steps, hidden=[width, 128], standardise=True, learning_rate=1e-3)
+    values |= dict(num_envs=16, updates=4, batch_size=128, buffer_size=2**19)
     if (sketch.rewards == np.median(sketch.rewards)).mean() > 0.9:
-        values |= dict(epsilon=0.02, epsilon_fraction=0.3, hold=32)
-        values |= dict(learning_rate=1e-3, decay=0.03, target_period=40)
-    else:
-        values |= dict(epsilon=0.05, epsilon_fraction=0.05)
-        values |= dict(learning_rate=1e-3, decay=0.1, target_period=20)
+        # The rewards give no hint, so random actions have to get somewhere first. The action gaps
+        # are small, and need LayerNorm and a calm end.
+        values |= dict(warmup=steps // 4, epsilon=0.02, epsilon_fraction=0.4, hold=32)
+        values |= dict(layer_norm=True, decay=0.03, target_period=40)
+    else:  # a held action only throws the agent off its way, and LayerNorm slows its learning
+        values |= dict(warmup=2048, epsilon=0.05, epsilon_fraction=0.05)
+        values |= dict(layer_norm=False, decay=0.1, target_period=20)
     if given.get("agent") == "d3qn":  # as good as a layer for each stream, at half the arithmetic
         values |= dict(stream_layers=0)
     if sketch.is_slow:  # steps are dear, and updates are cheap beside them
