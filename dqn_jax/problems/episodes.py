@@ -100,7 +100,8 @@ class Episodes(Problem):
     @functools.cached_property
     def sketch(self) -> recipes.Sketch:
         size = sum(x.size for x in jax.tree.leaves(self.inputs)) + self.env.num_actions
-        return recipes.Sketch(size, np.asarray(jax.jit(_random_rewards)(self.env)))
+        rewards, terminates = jax.jit(_random_steps)(self.env)
+        return recipes.Sketch(size, np.asarray(rewards), bool(terminates))
 
     def environment(self, settings: Values) -> Environment:
         numbers = settings.get("numbers", {})
@@ -184,19 +185,19 @@ class Unopened(Problem):
         pass
 
 
-def _random_rewards(env: Environment) -> jax.Array:
-    """The rewards of 256 random steps."""
+def _random_steps(env: Environment) -> tuple[jax.Array, jax.Array]:
+    """The rewards of 256 random steps, and whether any of them terminated."""
     parts = env.action_parts
 
-    def one(state: EnvState, key: Key) -> tuple[EnvState, jax.Array]:
+    def one(state: EnvState, key: Key) -> tuple[EnvState, protocol.Outcome]:
         action_key, step_key, reset_key = jax.random.split(key, 3)
         allowed = env.allowed(env.observe(state)[None])
         logits = masked(jnp.zeros((1, env.num_actions)), allowed)
         action = as_actions(jax.random.categorical(action_key, by_part(logits, parts)), parts)[0]
         state, outcome = protocol.step(step_key, env, state, action)
         restart = functools.partial(jnp.where, outcome.terminated | outcome.truncated)
-        return jax.tree.map(restart, protocol.reset(reset_key, env), state), outcome.reward
+        return jax.tree.map(restart, protocol.reset(reset_key, env), state), outcome
 
     key = jax.random.key(0, impl="threefry2x32")
-    _, rewards = jax.lax.scan(one, protocol.reset(key, env), jax.random.split(key, 256))
-    return jnp.where(jnp.isfinite(rewards), rewards, 0)
+    _, steps = jax.lax.scan(one, protocol.reset(key, env), jax.random.split(key, 256))
+    return jnp.where(jnp.isfinite(steps.reward), steps.reward, 0), jnp.any(steps.terminated)

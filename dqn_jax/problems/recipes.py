@@ -17,22 +17,26 @@ class Sketch(NamedTuple):
 
     size: int  # its inputs and outputs together
     rewards: np.ndarray  # of some random steps
+    terminates: bool  # whether any of them ended an episode before its time limit
     is_slow: bool = False
 
 
 def for_vectors(sketch: Sketch, given: Values) -> Values:
     width = 128 if sketch.size < SMALL else 256
     steps = SLOW_STEPS if sketch.is_slow else min(25_000 * max(sketch.size, 8), 500_000)
-    values: Values = dict(steps=steps, hidden=[width, 128], standardise=True, learning_rate=1e-3)
-    values |= dict(num_envs=16, updates=4, batch_size=128, buffer_size=2**19)
+    values: Values = dict(steps=steps, hidden=[width, 128], standardise=True)
+    values |= dict(num_envs=16, updates=4, batch_size=128, warmup=2048)
+    # The early, clumsy steps leave the replay, and the policy settles at a very low last rate.
+    values |= dict(buffer_size=2**17, learning_rate=1e-3, decay=0.01)
     if (sketch.rewards == np.median(sketch.rewards)).mean() > 0.9:
-        # The rewards give no hint, so random actions have to get somewhere first. The action gaps
-        # are small, and need LayerNorm and a calm end.
-        values |= dict(warmup=steps // 4, epsilon=0.02, epsilon_fraction=0.4, hold=32)
-        values |= dict(layer_norm=True, decay=0.03, target_period=40)
+        # The rewards give no hint, so random actions have to get somewhere. The action gaps are
+        # small, and need LayerNorm and a slow target.
+        values |= dict(epsilon=0.02, epsilon_fraction=0.3, hold=32)
+        values |= dict(layer_norm=True, target_period=40)
+        if not sketch.terminates:  # there is nothing to learn from until a goal is found
+            values |= dict(warmup=steps // 4)
     else:  # a held action only throws the agent off its way, and LayerNorm slows its learning
-        values |= dict(warmup=2048, epsilon=0.05, epsilon_fraction=0.05)
-        values |= dict(layer_norm=False, decay=0.1, target_period=20)
+        values |= dict(epsilon=0.1, epsilon_fraction=0.05, layer_norm=False, target_period=20)
     if given.get("agent") == "d3qn":  # as good as a layer for each stream, at half the arithmetic
         values |= dict(stream_layers=0)
     if sketch.is_slow:  # steps are dear, and updates are cheap beside them

@@ -86,15 +86,18 @@ class Simulated(Episodes):
         still = np.zeros((1, env.action_parts) if env.action_parts else 1, np.int32)
         policy = with_random_actions(lambda seen: still, env, 1.0, 0)
         rewards: list[np.ndarray] = []
-        fastest = math.inf
+        fastest, terminates = math.inf, False
         with contextlib.suppress(EnvironmentFailed), contextlib.closing(Stepper(env, 1)) as stepper:
             stepper.reset(0)
             while len(rewards) < (32 if fastest > SLOW_SECONDS else 256):
                 began = time.perf_counter()
-                rewards.append(stepper.step(policy(stepper.observation), policy).reward)
+                step = stepper.step(policy(stepper.observation), policy)
                 fastest = min(fastest, time.perf_counter() - began)
+                rewards.append(step.reward)
+                terminates |= bool(step.terminated.any())
         size = self.simulator.observer.numbers + env.num_actions
-        return recipes.Sketch(size, np.ravel(rewards or 0), SLOW_SECONDS < fastest < math.inf)
+        is_slow = SLOW_SECONDS < fastest < math.inf
+        return recipes.Sketch(size, np.ravel(rewards or 0), terminates, is_slow)
 
     def environment(self, settings: Values) -> Environment:
         return self.env.replace(stack=settings.get("frame_stack", 1))

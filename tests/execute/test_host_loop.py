@@ -112,6 +112,13 @@ def test_a_resume_keeps_the_frames_and_each_checkpoint_writes_only_new_ones(
     assert not list(folder.glob("checkpoint/frames-*"))
 
 
+@pytest.mark.parametrize("library", ["gymnasium", "gymnax"])
+def test_the_warm_up_is_long_only_where_random_steps_tell_nothing(library):
+    pytest.importorskip(library)
+    car, pole = (dqn_jax.make_learner(f"{library}:{n}") for n in ("MountainCar-v0", "CartPole-v1"))
+    assert car.warmup == car.steps // 4 and pole.warmup < pole.steps // 20
+
+
 def test_rewards_from_pixels_are_clipped_only_where_most_steps_pay_nothing():
     class Rare(Counter):
         def step(self, action):
